@@ -1,0 +1,16 @@
+//! Replacing a file in one step.
+
+use std::io::Write;
+use std::path::Path;
+
+use atomic_write_file::AtomicWriteFile;
+
+use crate::Error;
+
+/// Writes and syncs `bytes` so that, even after a crash, `path` holds either its old content or all of the new.
+///
+/// The folder must exist. A new file gets ordinary permissions, and a replaced one keeps its own.
+pub fn write_atomic(path: &Path, bytes: &[u8]) -> Result<(), Error> {
+    let mut file = AtomicWriteFile::open(path).map_err(Error::writing(path))?;
+    file.write_all(bytes).and_then(|()| file.commit()).map_err(Error::writing(path))
+}

@@ -1,0 +1,79 @@
+//! The lines of a text file, each of bounded length.
+
+use std::io::{self, BufRead, BufReader, Read};
+
+use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
+
+use crate::limits::MAX_LINE_BYTES;
+
+/// A line that is not blank.
+pub(super) struct Line {
+    /// Counted from 1, blank lines included.
+    pub number: usize,
+    /// The line without its ending, or why it could not be read.
+    pub bytes: Result<Vec<u8>, String>,
+}
+
+impl Line {
+    /// The line without the space around it, or the reason to reject it.
+    pub fn text(&self) -> Result<&str, String> {
+        let bytes = self.bytes.as_ref()?;
+        let text = str::from_utf8(bytes)
+            .map_err(|error| format!("not valid UTF-8 at byte {}; save the file as UTF-8", error.valid_up_to() + 1))?;
+        Ok(text.trim())
+    }
+}
+
+pub(super) struct Lines<R> {
+    reader: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
+    number: usize,
+    /// The rest of an overlong line is skipped only when the next is asked for, so that refusing it is quick.
+    inside_long_line: bool,
+    /// An I/O error tends to repeat for ever, so the first ends the stream.
+    failed: bool,
+}
+
+impl<R: Read> Lines<R> {
+    pub fn new(reader: R) -> Self {
+        // UTF-8 passes through untouched, so that a bad byte is reported and not replaced.
+        let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(reader);
+        Self { reader: BufReader::new(decoded), number: 0, inside_long_line: false, failed: false }
+    }
+
+    /// The next line, cut one byte past the limit, or `None` at the end of the file.
+    fn read_line(&mut self) -> io::Result<Option<Vec<u8>>> {
+        if self.inside_long_line {
+            self.reader.skip_until(b'\n')?;
+        }
+        let mut bytes = Vec::new();
+        let read = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)?;
+        bytes.pop_if(|last| *last == b'\n');
+        self.inside_long_line = bytes.len() > MAX_LINE_BYTES;
+        Ok((read > 0).then_some(bytes))
+    }
+}
+
+impl<R: Read> Iterator for Lines<R> {
+    type Item = Line;
+
+    fn next(&mut self) -> Option<Line> {
+        while !self.failed {
+            self.number += 1;
+            let bytes = match self.read_line().transpose()? {
+                Ok(_) if self.inside_long_line => {
+                    Err(format!("the line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20))
+                }
+                Ok(bytes) => Ok(bytes),
+                Err(cause) => {
+                    self.failed = true;
+                    Err(format!("cannot read this line or any after it: {cause}"))
+                }
+            };
+            let line = Line { number: self.number, bytes };
+            if line.text() != Ok("") {
+                return Some(line);
+            }
+        }
+        None
+    }
+}

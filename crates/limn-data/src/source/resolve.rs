@@ -1,0 +1,46 @@
+//! Finding the image that a line names.
+
+use std::path::{self, Path, PathBuf};
+
+use crate::limits::MAX_TEXT_BYTES;
+use crate::{Error, ImageRef};
+
+pub(super) struct Resolver {
+    /// Absolute folders, in the order they are tried. Never empty.
+    folders: Vec<PathBuf>,
+}
+
+impl Resolver {
+    pub fn new(file: &Path, images: Option<&Path>) -> Result<Self, Error> {
+        let folders = match images {
+            Some(images) if !images.is_dir() => return Err(Error::MissingImageFolder { path: images.to_owned() }),
+            Some(images) => vec![path::absolute(images).map_err(Error::reading(images))?],
+            None => {
+                let mut folder = path::absolute(file).map_err(Error::reading(file))?;
+                folder.pop();
+                vec![folder.clone(), folder.join("images")]
+            }
+        };
+        Ok(Self { folders })
+    }
+
+    /// The file that `name` means, if there is one.
+    pub fn find(&self, name: &str) -> Option<PathBuf> {
+        let search = |name: &str| self.folders.iter().map(|folder| join(folder, name)).find(|path| path.is_file());
+        search(name).or_else(|| name.contains('\\').then(|| search(&name.replace('\\', "/")))?)
+    }
+
+    /// A missing image gets the first path that was tried: scoring captions needs no images.
+    pub fn resolve(&self, name: &str) -> Result<ImageRef, String> {
+        if name.len() > MAX_TEXT_BYTES {
+            return Err(format!("the image path is longer than the limit of {} KiB", MAX_TEXT_BYTES >> 10));
+        }
+        let path = self.find(name).unwrap_or_else(|| join(&self.folders[0], name));
+        Ok(ImageRef { name: name.to_owned(), path })
+    }
+}
+
+/// Going through the components drops each `./`, so that one file has one spelling.
+fn join(folder: &Path, name: &str) -> PathBuf {
+    folder.join(name).components().collect()
+}
