@@ -30,7 +30,7 @@ fn is_hidden(path: &Path) -> bool {
     path.file_name().is_some_and(|name| name.as_encoded_bytes().starts_with(b"."))
 }
 
-/// A rejection, if the error may have hidden an image. A link back to a parent folder, which has no I/O error, hides none.
+/// A rejection, if the error may have hidden an image. A link back to a parent, which is no I/O error, hides none.
 fn lost_images(error: &walkdir::Error, root: &Path) -> Option<Rejection> {
     let cause = error.io_error()?;
     let path = error.path().unwrap_or(root);
