@@ -1,0 +1,94 @@
+//! Scoring a set of candidates against references that are prepared once.
+
+use rayon::prelude::*;
+
+use crate::bleu::BleuCounts;
+use crate::caption::{Caption, TokenIds, Vocabulary};
+use crate::cider::Cider;
+use crate::rouge::rouge_l;
+use crate::tokenize;
+
+/// Papers print every score a hundred times larger than its definition gives.
+const PAPER_SCALE: f64 = 100.0;
+
+/// The scores of a set of captions, multiplied by 100 as papers print them.
+#[derive(Clone, Debug, PartialEq)]
+pub struct Scores {
+    /// Corpus BLEU-1 to BLEU-4, from 0 to 100.
+    pub bleu: [f64; 4],
+    /// Mean ROUGE-L, from 0 to 100.
+    pub rouge_l: f64,
+    /// Mean CIDEr-D, from 0 to 1000. Its weights come from the scored set, so a set of one image scores 0.
+    pub cider: f64,
+    /// The CIDEr-D of each image, in the order given.
+    pub cider_per_image: Vec<f64>,
+}
+
+/// The reference captions of a set of images, tokenised and counted.
+#[derive(Clone, Debug)]
+pub struct References {
+    vocabulary: Vocabulary,
+    images: Vec<Vec<Caption>>,
+    cider: Cider,
+}
+
+impl References {
+    /// Prepares the references of each image.
+    ///
+    /// # Panics
+    /// If an image has no reference.
+    pub fn new<S: AsRef<str> + Sync>(per_image: &[Vec<S>]) -> References {
+        if let Some(image) = per_image.iter().position(Vec::is_empty) {
+            panic!("image {image} has no reference caption");
+        }
+        let tokenized: Vec<Vec<Vec<String>>> =
+            per_image.par_iter().map(|texts| texts.iter().map(|text| tokenize(text.as_ref())).collect()).collect();
+        let mut vocabulary = Vocabulary::default();
+        let mut intern = |tokens: &Vec<String>| TokenIds::new(tokens, |word| vocabulary.intern(word));
+        let ids: Vec<Vec<TokenIds>> =
+            tokenized.iter().map(|captions| captions.iter().map(&mut intern).collect()).collect();
+        let images: Vec<Vec<Caption>> =
+            ids.into_par_iter().map(|captions| captions.into_iter().map(Caption::new).collect()).collect();
+        References { vocabulary, cider: Cider::new(&images), images }
+    }
+
+    /// Scores one candidate for each image, in the order of the references. No images score 0.
+    ///
+    /// The result is the same to the last bit on every run, whatever the number of threads.
+    ///
+    /// # Panics
+    /// If the number of candidates is not the number of images.
+    pub fn score<S: AsRef<str> + Sync>(&self, candidates: &[S]) -> Scores {
+        assert_eq!(candidates.len(), self.images.len(), "each image needs exactly one candidate");
+        let per_image: Vec<ImageScores> =
+            candidates.par_iter().enumerate().map(|(image, text)| self.score_image(image, text.as_ref())).collect();
+        let bleu = per_image.iter().map(|image| image.bleu).fold(BleuCounts::default(), BleuCounts::merge);
+        let mean = |score: fn(&ImageScores) -> f64| {
+            per_image.iter().fold(0.0, |sum, image| sum + score(image)) / per_image.len().max(1) as f64
+        };
+        Scores {
+            bleu: bleu.scores().map(|score| PAPER_SCALE * score),
+            rouge_l: mean(|image| image.rouge_l),
+            cider: mean(|image| image.cider),
+            cider_per_image: per_image.iter().map(|image| image.cider).collect(),
+        }
+    }
+
+    fn score_image(&self, image: usize, text: &str) -> ImageScores {
+        let mut unseen = Vocabulary::default();
+        let ids = TokenIds::new(&tokenize(text), |word| self.vocabulary.intern_beside(word, &mut unseen));
+        let candidate = Caption::new(ids);
+        let references = &self.images[image];
+        ImageScores {
+            bleu: BleuCounts::of(&candidate, references),
+            rouge_l: PAPER_SCALE * rouge_l(&candidate, references),
+            cider: PAPER_SCALE * self.cider.score(image, &candidate, references),
+        }
+    }
+}
+
+struct ImageScores {
+    bleu: BleuCounts,
+    rouge_l: f64,
+    cider: f64,
+}
