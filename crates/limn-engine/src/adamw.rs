@@ -1,0 +1,100 @@
+//! AdamW with global gradient clipping, in one pass over the weights.
+
+use fearless_simd::prelude::*;
+use rayon::prelude::*;
+
+use crate::device::TASK_VALUES;
+use crate::lanes::dot;
+use crate::params::Params;
+use crate::tape::Gradients;
+
+const BETAS: [f32; 2] = [0.9, 0.999];
+const EPSILON: f32 = 1e-8;
+
+/// The settings of one optimiser step.
+#[derive(Clone, Copy, Debug)]
+pub struct Update {
+    pub learning_rate: f32,
+    /// Applied to matrices. Single rows (biases and norms) do not decay.
+    pub weight_decay: f32,
+    /// Gradients are scaled down to this global norm.
+    pub clip_norm: f32,
+}
+
+/// The optimiser's state. The fields are public so that a checkpoint can save and restore them.
+pub struct AdamW {
+    pub steps: u64,
+    /// Running means of the gradients, under the weights' names.
+    pub first_moments: Params,
+    /// Running means of the squared gradients.
+    pub second_moments: Params,
+}
+
+impl AdamW {
+    pub fn new(params: &Params) -> Self {
+        let mut zeros = Params::default();
+        for id in params.ids() {
+            zeros.add(params.name(id), params.get(id).rows(), params.get(id).cols());
+        }
+        Self { steps: 0, first_moments: zeros.clone(), second_moments: zeros }
+    }
+
+    /// Updates each weight that has a gradient, and returns the gradient norm before clipping.
+    /// If that is not finite, nothing changes.
+    pub fn step(&mut self, params: &mut Params, gradients: &Gradients, update: Update) -> f32 {
+        let level = gradients.device.level;
+        let chunks = gradients.slots.par_iter().flatten().flat_map(|gradient| gradient.par_chunks(TASK_VALUES));
+        let squares: Vec<f32> = chunks.map(|chunk| squared_norm(level, chunk)).collect();
+        let norm = squares.into_iter().map(f64::from).sum::<f64>().sqrt() as f32;
+        if !norm.is_finite() {
+            return norm;
+        }
+        self.steps += 1;
+        let correction = BETAS.map(|beta| 1.0 - f64::from(beta).powf(self.steps as f64) as f32);
+        let moments = (&mut self.first_moments.entries, &mut self.second_moments.entries);
+        (&mut params.entries, moments, &gradients.slots).into_par_iter().for_each(|(param, (first, second), slot)| {
+            let Some(gradient) = slot else { return };
+            let decay = if param.tensor.rows() > 1 { update.weight_decay } else { 0.0 };
+            let factors = Factors {
+                gradient: (update.clip_norm / (norm + 1e-6)).min(1.0),
+                weight: 1.0 - update.learning_rate * decay,
+                first: update.learning_rate / correction[0],
+                second: 1.0 / correction[1],
+            };
+            let [weights, first, second] = [param, first, second].map(|p| p.values_mut().par_chunks_mut(TASK_VALUES));
+            (weights, first, second, gradient.par_chunks(TASK_VALUES)).into_par_iter().for_each(
+                |(weights, first, second, gradient)| update_chunk(level, weights, first, second, gradient, factors),
+            );
+        });
+        norm
+    }
+}
+
+/// What each quantity is multiplied by in this step.
+#[derive(Clone, Copy)]
+struct Factors {
+    gradient: f32,
+    weight: f32,
+    first: f32,
+    second: f32,
+}
+
+kernel! {
+    fn squared_norm(simd, values: &[f32]) -> f32 {
+        dot(simd, values, values)
+    }
+}
+
+kernel! {
+    fn update_chunk(simd, weights: &mut [f32], first: &mut [f32], second: &mut [f32], gradient: &[f32], by: Factors) {
+        for_lanes!(simd, weights.len(), |at| {
+            let gradient = at.load(gradient) * by.gradient;
+            let mean = at.load(first).mul_add(BETAS[0], gradient * (1.0 - BETAS[0]));
+            let square = at.load(second).mul_add(BETAS[1], gradient * gradient * (1.0 - BETAS[1]));
+            at.store(first, mean);
+            at.store(second, square);
+            let change = mean * by.first / ((square * by.second).sqrt() + EPSILON);
+            at.store(weights, at.load(weights) * by.weight - change);
+        });
+    }
+}

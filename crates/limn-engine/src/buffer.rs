@@ -1,0 +1,133 @@
+//! Cache-line-aligned storage that returns to a pool, so a training step touches no fresh pages.
+
+use std::collections::BTreeMap;
+use std::ops::{Deref, DerefMut};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
+
+use crate::lanes::LANES;
+
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C, align(64))]
+struct Line([f32; LANES]);
+
+fn zeroed_lines(count: usize) -> Vec<Line> {
+    vec![Line([0.0; LANES]); count]
+}
+
+#[derive(Default)]
+struct Shelves {
+    by_size: BTreeMap<usize, Vec<Vec<Line>>>,
+    idle_lines: usize,
+    lent_lines: usize,
+    peak_lent_lines: usize,
+}
+
+impl Shelves {
+    fn pop(&mut self, size: usize) -> Option<Vec<Line>> {
+        let shelf = self.by_size.get_mut(&size)?;
+        let lines = shelf.pop();
+        if shelf.is_empty() {
+            self.by_size.remove(&size);
+        }
+        self.idle_lines -= size;
+        lines
+    }
+
+    /// Row counts differ from step to step, so without a bound the pool would keep some of every size.
+    fn shed_surplus(&mut self) {
+        while self.idle_lines + self.lent_lines > 2 * self.peak_lent_lines {
+            let fullest = self.by_size.iter().max_by_key(|(size, shelf)| *size * shelf.len());
+            let Some((&size, _)) = fullest else { break };
+            self.pop(size);
+        }
+    }
+}
+
+#[derive(Default)]
+pub(crate) struct Pool(Mutex<Shelves>);
+
+impl Pool {
+    fn shelves(&self) -> MutexGuard<'_, Shelves> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// A buffer with arbitrary contents.
+    pub fn take(self: &Arc<Self>, len: usize) -> Buffer {
+        let needed = len.div_ceil(LANES).max(1);
+        // Four sizes to each doubling.
+        let size = needed.next_multiple_of((needed.next_power_of_two() / 8).max(1));
+        let mut shelves = self.shelves();
+        let fitting = shelves.by_size.range(size..=2 * size).next().map(|(&size, _)| size);
+        let reused = fitting.and_then(|size| shelves.pop(size));
+        shelves.lent_lines += fitting.unwrap_or(size);
+        shelves.peak_lent_lines = shelves.peak_lent_lines.max(shelves.lent_lines);
+        shelves.shed_surplus();
+        drop(shelves);
+        Buffer { lines: reused.unwrap_or_else(|| zeroed_lines(size)), len, home: Arc::downgrade(self) }
+    }
+
+    pub fn release_idle(&self) {
+        let mut shelves = self.shelves();
+        *shelves = Shelves { lent_lines: shelves.lent_lines, ..Shelves::default() };
+    }
+}
+
+pub(crate) struct Buffer {
+    lines: Vec<Line>,
+    len: usize,
+    home: Weak<Pool>,
+}
+
+impl Buffer {
+    /// Zeros that belong to no pool, for values that outlive a step.
+    pub fn permanent(len: usize) -> Self {
+        Self { lines: zeroed_lines(len.div_ceil(LANES)), len, home: Weak::new() }
+    }
+}
+
+impl Deref for Buffer {
+    type Target = [f32];
+
+    fn deref(&self) -> &[f32] {
+        &bytemuck::cast_slice(&self.lines)[..self.len]
+    }
+}
+
+impl DerefMut for Buffer {
+    fn deref_mut(&mut self) -> &mut [f32] {
+        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
+    }
+}
+
+impl Drop for Buffer {
+    fn drop(&mut self) {
+        if let Some(pool) = self.home.upgrade() {
+            let size = self.lines.len();
+            let mut shelves = pool.shelves();
+            shelves.lent_lines -= size;
+            shelves.idle_lines += size;
+            shelves.by_size.entry(size).or_default().push(std::mem::take(&mut self.lines));
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_returned_buffer_is_lent_again() {
+        let pool = Arc::new(Pool::default());
+        pool.take(1000)[0] = 7.0;
+        assert_eq!(pool.take(990)[0], 7.0);
+    }
+
+    #[test]
+    fn ever_larger_requests_do_not_pile_up() {
+        let pool = Arc::new(Pool::default());
+        for len in (1..200).map(|step| step * 1000) {
+            drop(pool.take(len));
+        }
+        assert!(pool.shelves().idle_lines * LANES < 3 * 200_000);
+    }
+}

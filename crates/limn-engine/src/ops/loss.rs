@@ -1,0 +1,59 @@
+//! Losses. Each adds to the tape's objective and computes its gradient in the same pass, over its input's storage.
+
+use fearless_simd::prelude::*;
+use rayon::prelude::*;
+
+use crate::device::task_rows;
+use crate::lanes::{softmax, splat, sum};
+use crate::tape::Tape;
+use crate::tensor::Tensor;
+
+impl Tape<'_> {
+    /// The sum over rows of `weights[row]` times the cross-entropy against class `classes[row]`, with a share
+    /// `smoothing` of the target spread evenly over all classes.
+    pub fn cross_entropy(&self, logits: Tensor, classes: &[usize], weights: &[f32], smoothing: f32) -> f32 {
+        assert!(classes.len() == logits.rows() && weights.len() == logits.rows(), "one class and weight a row");
+        let level = self.device.level;
+        self.row_loss(logits, |index, row| cross_entropy_row(level, row, classes[index], weights[index], smoothing))
+    }
+
+    /// `weight` times the sum of squared differences.
+    pub fn squared_error(&self, predictions: Tensor, targets: &[f32], weight: f32) -> f32 {
+        assert_eq!(predictions.values().len(), targets.len(), "one target a value");
+        let (level, cols) = (self.device.level, predictions.cols());
+        self.row_loss(predictions, |index, row| squared_error_row(level, row, &targets[index * cols..][..cols], weight))
+    }
+
+    /// Sums `loss` over the rows. It overwrites each row with its gradient.
+    fn row_loss(&self, input: Tensor, loss: impl Fn(usize, &mut [f32]) -> f32 + Sync) -> f32 {
+        let (cols, slot) = (input.cols(), input.slot);
+        let mut gradient = input.into_buffer(self.device);
+        let rows = gradient.par_chunks_mut(cols).with_min_len(task_rows(cols)).enumerate();
+        let losses: Vec<f32> = rows.map(|(index, row)| loss(index, row)).collect();
+        self.gradients.borrow_mut().add(slot, gradient);
+        losses.into_iter().fold(0.0, |total, loss| total + f64::from(loss)) as f32
+    }
+}
+
+kernel! {
+    fn cross_entropy_row(simd, row: &mut [f32], class: usize, weight: f32, smoothing: f32) -> f32 {
+        let spread = smoothing / row.len() as f32;
+        let expected_logit = (1.0 - smoothing) * row[class] + spread * sum(simd, row);
+        let log_mass = softmax(simd, row, weight);
+        for_lanes!(simd, row.len(), |at| at.store(row, at.load(row) - weight * spread));
+        row[class] -= weight * (1.0 - smoothing);
+        weight * (log_mass - expected_logit)
+    }
+}
+
+kernel! {
+    fn squared_error_row(simd, row: &mut [f32], targets: &[f32], weight: f32) -> f32 {
+        let mut squares = splat(simd, 0.0);
+        for_lanes!(simd, row.len(), |at| {
+            let error = at.load(row) - at.load(targets);
+            squares = error.mul_add(error, squares);
+            at.store(row, error * (2.0 * weight));
+        });
+        weight * squares.reduce_sum()
+    }
+}

@@ -1,0 +1,14 @@
+//! The ops, each with its forward and backward pass, as methods of [`crate::Tape`].
+
+mod activation;
+mod attention;
+mod elementwise;
+mod gather;
+mod linear;
+mod loss;
+mod norm;
+
+pub use activation::Activation;
+pub use attention::{Span, Visibility};
+pub use linear::{Epilogue, Linear};
+pub use norm::Norm;

@@ -1,0 +1,73 @@
+//! Named f32 master weights, with the packed copies that bf16 products read.
+
+use std::sync::{Arc, OnceLock};
+
+use crate::buffer::Buffer;
+use crate::tensor::Tensor;
+
+/// A handle to one matrix of a [`Params`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct ParamId(pub(crate) usize);
+
+pub(crate) struct Param {
+    name: String,
+    pub tensor: Tensor,
+    /// The weight packed as it is, and transposed. Made on first use and dropped when the values change.
+    pub packed: [OnceLock<Buffer>; 2],
+}
+
+impl Param {
+    pub fn values_mut(&mut self) -> &mut [f32] {
+        self.packed = Default::default();
+        Arc::get_mut(&mut self.tensor.values).expect("a tensor still refers to these weights")
+    }
+}
+
+/// All weights of a model, in the order they were added.
+#[derive(Default)]
+pub struct Params {
+    pub(crate) entries: Vec<Param>,
+}
+
+impl Params {
+    /// Adds a matrix of zeros.
+    pub fn add(&mut self, name: &str, rows: usize, cols: usize) -> ParamId {
+        assert!(self.entries.iter().all(|entry| entry.name != name), "two weights are named {name}");
+        let tensor = Tensor::constant(Buffer::permanent(rows * cols), cols);
+        self.entries.push(Param { name: name.to_owned(), tensor, packed: Default::default() });
+        ParamId(self.entries.len() - 1)
+    }
+
+    pub fn ids(&self) -> impl Iterator<Item = ParamId> + use<> {
+        (0..self.entries.len()).map(ParamId)
+    }
+
+    pub fn name(&self, id: ParamId) -> &str {
+        &self.entries[id.0].name
+    }
+
+    /// The weights as a constant. [`crate::Tape::param`] gives them with a gradient.
+    pub fn get(&self, id: ParamId) -> &Tensor {
+        &self.entries[id.0].tensor
+    }
+
+    pub fn values_mut(&mut self, id: ParamId) -> &mut [f32] {
+        self.entries[id.0].values_mut()
+    }
+
+    /// The number of scalar weights.
+    pub fn count(&self) -> usize {
+        self.entries.iter().map(|entry| entry.tensor.values.len()).sum()
+    }
+}
+
+impl Clone for Params {
+    fn clone(&self) -> Self {
+        let mut copy = Self::default();
+        for Param { name, tensor, .. } in &self.entries {
+            let id = copy.add(name, tensor.rows(), tensor.cols());
+            copy.values_mut(id).copy_from_slice(tensor.values());
+        }
+        copy
+    }
+}

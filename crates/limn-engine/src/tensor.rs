@@ -1,0 +1,48 @@
+//! The one value type: a matrix of packed rows.
+
+use std::sync::Arc;
+
+use crate::buffer::Buffer;
+use crate::device::Device;
+
+/// An immutable row-major matrix. Clones share the values.
+#[derive(Clone)]
+pub struct Tensor {
+    pub(crate) values: Arc<Buffer>,
+    pub(crate) cols: usize,
+    /// Where its tape collects its gradient; `None` for a constant.
+    pub(crate) slot: Option<usize>,
+}
+
+impl Tensor {
+    pub(crate) fn constant(values: Buffer, cols: usize) -> Self {
+        assert!(cols > 0 && values.len().is_multiple_of(cols), "{} values are not rows of {cols}", values.len());
+        Self { values: Arc::new(values), cols, slot: None }
+    }
+
+    /// A constant holding a copy of `values`.
+    pub fn new(device: &Device, values: &[f32], cols: usize) -> Self {
+        Self::constant(device.copy(values), cols)
+    }
+
+    pub fn rows(&self) -> usize {
+        self.values.len() / self.cols
+    }
+
+    pub fn cols(&self) -> usize {
+        self.cols
+    }
+
+    pub fn values(&self) -> &[f32] {
+        &self.values
+    }
+
+    pub fn row(&self, index: usize) -> &[f32] {
+        &self.values[index * self.cols..][..self.cols]
+    }
+
+    /// The values, to be overwritten: without a copy if nothing else holds them.
+    pub(crate) fn into_buffer(self, device: &Device) -> Buffer {
+        Arc::try_unwrap(self.values).unwrap_or_else(|shared| device.copy(&shared))
+    }
+}

@@ -1,0 +1,169 @@
+use limn_engine::{Activation, AdamW, Device, Epilogue, Linear, Norm, Params, Tape, Update, Visibility};
+use proptest::prelude::*;
+
+use crate::support::{add_linear, add_random, assert_close, devices, random, seeded};
+
+fn plain_product(rows: usize, inner: usize, cols: usize, term: impl Fn(usize, usize, usize) -> f32) -> Vec<f32> {
+    (0..rows * cols).map(|at| (0..inner).map(|k| term(at / cols, k, at % cols)).sum()).collect()
+}
+
+/// Checks the three products of a linear layer, with an incoming gradient that is exact in bf16 too.
+fn check_products(rows: usize, inputs: usize, outputs: usize) {
+    let mut params = Params::default();
+    let (x_id, layer) = (add_random(&mut params, rows, inputs), add_linear(&mut params, inputs, outputs));
+    let [x, w, b] = [x_id, layer.weight, layer.bias].map(|id| params.get(id).values());
+    let mut y = plain_product(rows, inputs, outputs, |i, k, j| x[i * inputs + k] * w[j * inputs + k]);
+    y.iter_mut().zip(b.iter().cycle()).for_each(|(y, b)| *y += b);
+    let dy = random(y.len(), 9);
+    let targets: Vec<f32> = y.iter().zip(&dy).map(|(y, dy)| y - dy).collect();
+    let dx = plain_product(rows, outputs, inputs, |i, k, j| dy[i * outputs + k] * w[k * inputs + j]);
+    let dw = plain_product(outputs, rows, inputs, |i, k, j| dy[k * outputs + i] * x[k * inputs + j]);
+    for device in devices() {
+        let params = params.clone();
+        let tape = Tape::training(&device, &params, 0);
+        // Twice, so that the second pass adds to the first one's gradients.
+        for _ in 0..2 {
+            let out = tape.linear(&tape.param(x_id), layer);
+            assert_close(out.values(), &y, 1e-6);
+            tape.squared_error(out, &targets, 0.25);
+        }
+        let gradients = tape.backward();
+        assert_close(gradients.get(x_id).unwrap(), &dx, 1e-5);
+        assert_close(gradients.get(layer.weight).unwrap(), &dw, 1e-5);
+    }
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn products_of_any_shape(rows in 0..70usize, inputs in 1..140usize, outputs in 1..140usize) {
+        check_products(rows, inputs, outputs);
+    }
+
+    #[test]
+    fn attention_is_a_softmax_over_visible_keys(
+        lengths in prop::collection::vec((0..22usize, 0..70usize), 1..4),
+        (heads, size) in (1..4usize, prop::sample::select(vec![1, 8, 16, 48, 72])),
+        causal: bool,
+    ) {
+        let visibility = Visibility { causal, ..Visibility::between(lengths.iter().map(|&(q, extra)| (q, q + extra))) };
+        let (last, width) = (visibility.spans.last().unwrap(), heads * size);
+        let (q, kv) = (random(last.queries.end * width, 1), random(last.keys.end * 2 * width, 2));
+        let mut expected = Vec::new();
+        for span in &visibility.spans {
+            for (row, head) in span.queries.clone().flat_map(|row| (0..heads).map(move |head| (row, head * size))) {
+                let seen = span.keys.start..span.keys.end - if causal { span.queries.end - 1 - row } else { 0 };
+                let score = |key: usize| (head..head + size).map(|c| q[row * width + c] * kv[key * 2 * width + c]).sum::<f32>();
+                let odds: Vec<f32> = seen.clone().map(|key| (score(key) / (size as f32).sqrt()).exp()).collect();
+                let mixed = |c: usize| seen.clone().zip(&odds).map(|(key, p)| p * kv[key * 2 * width + width + c]).sum::<f32>();
+                expected.extend((head..head + size).map(|c| mixed(c) / odds.iter().sum::<f32>()));
+            }
+        }
+        for device in devices() {
+            let params = Params::default();
+            let tape = Tape::inference(&device, &params);
+            let out = tape.attention(&tape.constant(&q, width), &tape.constant(&kv, 2 * width), heads, &visibility, 0.5);
+            assert_close(out.values(), &expected, 1e-5);
+        }
+    }
+
+    #[test]
+    fn layer_norm_standardises_rows(rows in 1..5usize, cols in 8..70usize) {
+        let (device, mut params) = (Device::f32(), Params::default());
+        let norm = Norm { weight: params.add("gain", 1, cols), bias: params.add("bias", 1, cols), epsilon: 1e-12 };
+        params.values_mut(norm.weight).fill(2.0);
+        params.values_mut(norm.bias).fill(3.0);
+        let tape = Tape::inference(&device, &params);
+        for row in tape.layer_norm(&tape.constant(&random(rows * cols, 3), cols), norm).values().chunks(cols) {
+            let mean = row.iter().sum::<f32>() / cols as f32;
+            let variance = row.iter().map(|value| (value - mean).powi(2)).sum::<f32>() / cols as f32;
+            assert_close(&[mean, variance], &[3.0, 4.0], 1e-5);
+        }
+    }
+
+    #[test]
+    fn cross_entropy_is_the_negative_log_probability(cols in 1..70usize, spread in 1.0..200.0f32) {
+        let (device, params) = (Device::f32(), Params::default());
+        let tape = Tape::inference(&device, &params);
+        let logits: Vec<f32> = random(cols, 4).iter().map(|value| value * spread).collect();
+        let log_mass = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln() as f32;
+        let expected: Vec<f32> = logits.iter().map(|logit| logit - log_mass).collect();
+        assert_close(tape.detached_log_softmax(tape.constant(&logits, cols)).values(), &expected, 2e-5);
+        assert_close(&[tape.cross_entropy(tape.constant(&logits, cols), &[0], &[2.0], 0.0)], &[-2.0 * expected[0]], 4e-5);
+    }
+}
+
+#[test]
+fn products_deeper_than_one_pass() {
+    check_products(1100, 9, 70);
+    check_products(13, 2051, 5);
+    check_products(7, 3, 1301);
+}
+
+#[test]
+fn activations_have_their_known_values() {
+    let (device, mut params) = (Device::f32(), Params::default());
+    let identity = Linear { weight: params.add("weight", 1, 1), bias: params.add("bias", 1, 1) };
+    params.values_mut(identity.weight).fill(1.0);
+    let tape = Tape::inference(&device, &params);
+    let x = tape.constant(&[-100.0, -1.0, 0.0, 2.0, 100.0], 1);
+    for (activation, expected) in [
+        (Activation::Gelu, [0.0, -0.158_655_25, 0.0, 1.954_499_7, 100.0]),
+        (Activation::GeluTanh, [0.0, -0.158_808, 0.0, 1.954_597_7, 100.0]),
+        (Activation::Tanh, [-1.0, -0.761_594_2, 0.0, 0.964_027_6, 1.0]),
+    ] {
+        assert_close(tape.linear_then(&x, identity, Epilogue::activation(activation)).values(), &expected, 1e-6);
+    }
+}
+
+#[test]
+fn dropout_keeps_the_mean_and_draws_independent_masks() {
+    let (device, params) = (Device::f32(), Params::default());
+    let tape = Tape::training(&device, &params, 1);
+    let [first, second] = [(); 2].map(|()| tape.dropout(tape.constant(&vec![1.0; 100_000], 100), 0.25));
+    let mean = |values: &mut dyn Iterator<Item = f32>| values.sum::<f32>() / 100_000.0;
+    assert!(first.values().iter().all(|&value| value == 0.0 || value == 1.0 / 0.75));
+    assert_close(&[mean(&mut first.values().iter().copied())], &[1.0], 0.005);
+    assert_close(&[mean(&mut first.values().iter().zip(second.values()).map(|(a, b)| a * b))], &[1.0], 0.01);
+    assert_close(&[mean(&mut first.values().windows(2).map(|pair| pair[0] * pair[1]))], &[1.0], 0.01);
+}
+
+#[test]
+fn adamw_follows_its_definition_and_skips_non_finite_steps() {
+    let (device, mut params) = (Device::f32(), Params::default());
+    let id = add_random(&mut params, 2, 9);
+    let mut optimiser = AdamW::new(&params);
+    let update = Update { learning_rate: 0.1, weight_decay: 0.2, clip_norm: 1.0 };
+    let (mut expected, mut first, mut second) = (params.get(id).values().to_vec(), [0.0f32; 18], [0.0f32; 18]);
+    let mut step = |params: &mut Params, target: f32| {
+        let tape = Tape::training(&device, params, 0);
+        tape.squared_error(tape.param(id), &[target; 18], 0.5);
+        let gradients = tape.backward();
+        optimiser.step(params, &gradients, update)
+    };
+    for count in 1..4 {
+        assert!(step(&mut params, f32::NAN).is_nan());
+        let norm = expected.iter().map(|value| value * value).sum::<f32>().sqrt();
+        for ((weight, first), second) in expected.iter_mut().zip(&mut first).zip(&mut second) {
+            let gradient = *weight / norm.max(1.0);
+            *first = 0.9 * *first + 0.1 * gradient;
+            *second = 0.999 * *second + 0.001 * gradient * gradient;
+            let change = *first / (1.0 - 0.9f32.powi(count)) / ((*second / (1.0 - 0.999f32.powi(count))).sqrt() + 1e-8);
+            *weight = *weight * (1.0 - 0.1 * 0.2) - 0.1 * change;
+        }
+        assert_close(&[step(&mut params, 0.0)], &[norm], 1e-4);
+        assert_close(params.get(id).values(), &expected, 1e-4);
+    }
+}
+
+#[test]
+fn changed_weights_are_packed_again() {
+    let (device, mut params) = (Device::fastest(), Params::default());
+    let layer = Linear { weight: params.add("weight", 1, 2), bias: params.add("bias", 1, 1) };
+    for weight in [1.0, 3.0] {
+        params.values_mut(layer.weight).fill(weight);
+        let tape = Tape::inference(&device, &params);
+        assert_eq!(tape.linear(&tape.constant(&[1.0, 1.0], 2), layer).values(), [2.0 * weight]);
+    }
+}
