@@ -3,6 +3,8 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
+use serde::Serialize;
+
 use crate::Rejection;
 use crate::limits::MAX_IMAGE_BYTES;
 
@@ -17,11 +19,13 @@ pub mod style {
 }
 
 /// One line of a manifest or list, or one image of a folder. Several records may name the same image.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
     /// The image, which may not exist.
+    #[serde(flatten)]
     pub image: ImageRef,
     /// The line's `id`: a string or a number.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<serde_json::Value>,
     /// Captions, then region phrases, then the question. Empty for an unlabelled image.
     pub texts: Vec<Text>,
@@ -34,24 +38,28 @@ impl Record {
 }
 
 /// A caption, region phrase or question.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Text {
     /// The words as written. Never blank.
     pub text: String,
     /// One of [`style`], or the user's own.
     pub style: String,
     /// A question's answer.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
     /// A region's x, y, width and height, in pixels.
+    #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<[f32; 4]>,
 }
 
 /// Where an image is.
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct ImageRef {
     /// The path as the user wrote it.
+    #[serde(rename = "image")]
     pub name: String,
     /// The resolved, absolute path, with symbolic links left as they are.
+    #[serde(skip)]
     pub path: PathBuf,
 }
 

@@ -4,33 +4,55 @@ use std::collections::BTreeMap;
 use std::ops::{Deref, DerefMut};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
+use memmap2::MmapMut;
+
 use crate::lanes::LANES;
 
 #[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
 #[repr(C, align(64))]
 struct Line([f32; LANES]);
 
-fn zeroed_lines(count: usize) -> Vec<Line> {
-    vec![Line([0.0; LANES]); count]
+const HUGE_PAGE_BYTES: usize = 2 << 20;
+
+enum Storage {
+    Heap(Vec<Line>),
+    /// Large buffers ask for huge pages: with small ones, a pass over activations waits on address translation.
+    Mapped(MmapMut),
+}
+
+impl Storage {
+    fn zeroed(lines: usize) -> Self {
+        let bytes = lines * size_of::<Line>();
+        if bytes < HUGE_PAGE_BYTES / 2 {
+            return Self::Heap(vec![Line([0.0; LANES]); lines]);
+        }
+        // A remainder of under half a huge page stays on small pages.
+        let rounded = bytes.max((bytes + HUGE_PAGE_BYTES / 2) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
+        let map = MmapMut::map_anon(rounded).expect("out of memory");
+        // Only a hint: the buffer works without it.
+        #[cfg(target_os = "linux")]
+        let _ = map.advise(memmap2::Advice::HugePage);
+        Self::Mapped(map)
+    }
 }
 
 #[derive(Default)]
 struct Shelves {
-    by_size: BTreeMap<usize, Vec<Vec<Line>>>,
+    by_size: BTreeMap<usize, Vec<Storage>>,
     idle_lines: usize,
     lent_lines: usize,
     peak_lent_lines: usize,
 }
 
 impl Shelves {
-    fn pop(&mut self, size: usize) -> Option<Vec<Line>> {
+    fn pop(&mut self, size: usize) -> Option<Storage> {
         let shelf = self.by_size.get_mut(&size)?;
-        let lines = shelf.pop();
+        let storage = shelf.pop();
         if shelf.is_empty() {
             self.by_size.remove(&size);
         }
         self.idle_lines -= size;
-        lines
+        storage
     }
 
     /// Row counts differ from step to step, so without a bound the pool would keep some of every size.
@@ -59,11 +81,12 @@ impl Pool {
         let mut shelves = self.shelves();
         let fitting = shelves.by_size.range(size..=2 * size).next().map(|(&size, _)| size);
         let reused = fitting.and_then(|size| shelves.pop(size));
-        shelves.lent_lines += fitting.unwrap_or(size);
+        let lines = fitting.unwrap_or(size);
+        shelves.lent_lines += lines;
         shelves.peak_lent_lines = shelves.peak_lent_lines.max(shelves.lent_lines);
         shelves.shed_surplus();
         drop(shelves);
-        Buffer { lines: reused.unwrap_or_else(|| zeroed_lines(size)), len, home: Arc::downgrade(self) }
+        Buffer { storage: reused.unwrap_or_else(|| Storage::zeroed(lines)), lines, len, home: Arc::downgrade(self) }
     }
 
     pub fn release_idle(&self) {
@@ -73,7 +96,8 @@ impl Pool {
 }
 
 pub(crate) struct Buffer {
-    lines: Vec<Line>,
+    storage: Storage,
+    lines: usize,
     len: usize,
     home: Weak<Pool>,
 }
@@ -81,7 +105,8 @@ pub(crate) struct Buffer {
 impl Buffer {
     /// Zeros that belong to no pool, for values that outlive a step.
     pub fn permanent(len: usize) -> Self {
-        Self { lines: zeroed_lines(len.div_ceil(LANES)), len, home: Weak::new() }
+        let lines = len.div_ceil(LANES);
+        Self { storage: Storage::zeroed(lines), lines, len, home: Weak::new() }
     }
 }
 
@@ -89,24 +114,30 @@ impl Deref for Buffer {
     type Target = [f32];
 
     fn deref(&self) -> &[f32] {
-        &bytemuck::cast_slice(&self.lines)[..self.len]
+        match &self.storage {
+            Storage::Heap(lines) => &bytemuck::cast_slice(lines)[..self.len],
+            Storage::Mapped(bytes) => &bytemuck::cast_slice(bytes)[..self.len],
+        }
     }
 }
 
 impl DerefMut for Buffer {
     fn deref_mut(&mut self) -> &mut [f32] {
-        &mut bytemuck::cast_slice_mut(&mut self.lines)[..self.len]
+        match &mut self.storage {
+            Storage::Heap(lines) => &mut bytemuck::cast_slice_mut(lines)[..self.len],
+            Storage::Mapped(bytes) => &mut bytemuck::cast_slice_mut(bytes)[..self.len],
+        }
     }
 }
 
 impl Drop for Buffer {
     fn drop(&mut self) {
         if let Some(pool) = self.home.upgrade() {
-            let size = self.lines.len();
+            let storage = std::mem::replace(&mut self.storage, Storage::Heap(Vec::new()));
             let mut shelves = pool.shelves();
-            shelves.lent_lines -= size;
-            shelves.idle_lines += size;
-            shelves.by_size.entry(size).or_default().push(std::mem::take(&mut self.lines));
+            shelves.lent_lines -= self.lines;
+            shelves.idle_lines += self.lines;
+            shelves.by_size.entry(self.lines).or_default().push(storage);
         }
     }
 }

@@ -72,6 +72,18 @@ pub(crate) fn splat<S: Simd>(simd: S, value: f32) -> f32x16<S> {
     f32x16::splat(simd, value)
 }
 
+/// Asks for the cache line `offset` values into `values`, which may lie past their end.
+#[inline(always)]
+#[allow(unsafe_code, unused_variables)]
+pub(crate) fn prefetch(values: &[f32], offset: usize) {
+    // SAFETY: SSE is part of x86-64, and a prefetch never faults.
+    #[cfg(target_arch = "x86_64")]
+    unsafe {
+        use std::arch::x86_64::{_MM_HINT_T1, _mm_prefetch};
+        _mm_prefetch::<_MM_HINT_T1>(values.as_ptr().wrapping_add(offset).cast());
+    }
+}
+
 /// `e^x` to within a few units in the last place; exactly zero below -80, so that masked scores vanish.
 #[inline(always)]
 pub(crate) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {

@@ -1,6 +1,6 @@
-//! Named f32 master weights, with the packed copies that bf16 products read.
+//! Named f32 master weights.
 
-use std::sync::{Arc, OnceLock};
+use std::sync::Arc;
 
 use crate::buffer::Buffer;
 use crate::tensor::Tensor;
@@ -12,13 +12,11 @@ pub struct ParamId(pub(crate) usize);
 pub(crate) struct Param {
     name: String,
     pub tensor: Tensor,
-    /// The weight packed as it is, and transposed. Made on first use and dropped when the values change.
-    pub packed: [OnceLock<Buffer>; 2],
 }
 
 impl Param {
     pub fn values_mut(&mut self) -> &mut [f32] {
-        self.packed = Default::default();
+        self.tensor.packed = Arc::default();
         Arc::get_mut(&mut self.tensor.values).expect("a tensor still refers to these weights")
     }
 }
@@ -34,7 +32,7 @@ impl Params {
     pub fn add(&mut self, name: &str, rows: usize, cols: usize) -> ParamId {
         assert!(self.entries.iter().all(|entry| entry.name != name), "two weights are named {name}");
         let tensor = Tensor::constant(Buffer::permanent(rows * cols), cols);
-        self.entries.push(Param { name: name.to_owned(), tensor, packed: Default::default() });
+        self.entries.push(Param { name: name.to_owned(), tensor });
         ParamId(self.entries.len() - 1)
     }
 
@@ -64,7 +62,7 @@ impl Params {
 impl Clone for Params {
     fn clone(&self) -> Self {
         let mut copy = Self::default();
-        for Param { name, tensor, .. } in &self.entries {
+        for Param { name, tensor } in &self.entries {
             let id = copy.add(name, tensor.rows(), tensor.cols());
             copy.values_mut(id).copy_from_slice(tensor.values());
         }

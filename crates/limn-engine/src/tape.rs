@@ -9,6 +9,7 @@ use crate::device::{Device, TASK_VALUES};
 use crate::lanes::accumulate;
 use crate::noise::Mask;
 use crate::params::{ParamId, Params};
+use crate::product::Product;
 use crate::tensor::Tensor;
 
 /// Takes the gradient of an op's output and adds those of its inputs.
@@ -108,6 +109,11 @@ impl Gradients {
             Some(empty) => *empty = Some(gradient),
             None => {}
         }
+    }
+
+    pub(crate) fn add_product(&mut self, slot: usize, product: Product) {
+        let (target, started) = self.target(slot, product.len());
+        product.compute(target, started);
     }
 
     /// The slot's buffer, and whether it already holds a gradient to add to.

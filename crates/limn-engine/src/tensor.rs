@@ -1,6 +1,6 @@
 //! The one value type: a matrix of packed rows.
 
-use std::sync::Arc;
+use std::sync::{Arc, OnceLock};
 
 use crate::buffer::Buffer;
 use crate::device::Device;
@@ -10,6 +10,8 @@ use crate::device::Device;
 pub struct Tensor {
     pub(crate) values: Arc<Buffer>,
     pub(crate) cols: usize,
+    /// The values packed for bf16 products, as they are and transposed. Each is made on first use.
+    pub(crate) packed: Arc<[OnceLock<Arc<Buffer>>; 2]>,
     /// Where its tape collects its gradient; `None` for a constant.
     pub(crate) slot: Option<usize>,
 }
@@ -17,7 +19,7 @@ pub struct Tensor {
 impl Tensor {
     pub(crate) fn constant(values: Buffer, cols: usize) -> Self {
         assert!(cols > 0 && values.len().is_multiple_of(cols), "{} values are not rows of {cols}", values.len());
-        Self { values: Arc::new(values), cols, slot: None }
+        Self { values: Arc::new(values), cols, packed: Arc::default(), slot: None }
     }
 
     /// A constant holding a copy of `values`.

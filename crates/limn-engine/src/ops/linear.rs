@@ -1,7 +1,5 @@
 //! `residual + dropout(activation(x W' + b))` as one op.
 
-use std::sync::OnceLock;
-
 use rayon::prelude::*;
 
 use super::Activation;
@@ -9,7 +7,7 @@ use crate::buffer::Buffer;
 use crate::device::{Device, task_rows};
 use crate::noise::Mask;
 use crate::params::ParamId;
-use crate::product::{Product, View};
+use crate::product::{Operand, Product, View};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
 
@@ -43,9 +41,8 @@ impl Tape<'_> {
     /// [`Tape::linear`], with each block of the output finished while it is in cache.
     pub fn linear_then(&self, x: &Tensor, layer: Linear, epilogue: Epilogue) -> Tensor {
         let device = self.device;
-        let weight = &self.params.entries[layer.weight.0];
-        let weights = View::new(weight.tensor.values(), weight.tensor.cols());
-        let (rows, cols) = (x.rows(), weights.rows);
+        let weight = self.params.get(layer.weight);
+        let (rows, cols) = (x.rows(), weight.rows());
         let bias = self.params.get(layer.bias).values();
         let residual = epilogue.residual.map(Tensor::values);
         assert_eq!(bias.len(), cols, "bias size");
@@ -54,7 +51,10 @@ impl Tape<'_> {
         let finish = Finish { bias, activation: epilogue.activation, mask: self.draw_mask(epilogue.dropout), residual };
         let mut out = device.buffer(rows * cols);
         let mut slopes = (self.is_training() && epilogue.activation.is_some()).then(|| device.buffer(rows * cols));
-        let product = Product::new(device, View::new(x.values(), x.cols()), weights.transposed(), &weight.packed[1]);
+        // Packed now, while `x` is in cache, for the weight's gradient.
+        let input = self.is_training().then(|| Operand::new(device, x, false));
+        let transposed_weight = Operand::new(device, weight, true);
+        let product = Product::new(device, View::new(x.values(), x.cols()), &transposed_weight);
         let block_len = product.block_rows() * cols;
         let mut slope_blocks = slopes.as_mut().map(|slopes| slopes.chunks_mut(block_len));
         let blocks: Vec<_> =
@@ -64,17 +64,16 @@ impl Tape<'_> {
             finish_block(device.level, block, slopes, index * block_len, finish);
         });
 
-        let (x, mask, residual_slot) = (x.clone(), finish.mask, epilogue.residual.and_then(|residual| residual.slot));
+        let Some(input) = input else { return Tensor::constant(out, cols) };
+        let (mask, input_slot, residual_slot) =
+            (finish.mask, x.slot, epilogue.residual.and_then(|residual| residual.slot));
         self.record(out, cols, move |gradient, gradients| {
             let (inner, bias_gradient) = undo_finish(device, &gradient, cols, slopes, mask);
             let inner = View::new(inner.as_ref().unwrap_or(&gradient), cols);
             gradients.add(Some(layer.bias.0), bias_gradient);
-            let (target, started) = gradients.target(layer.weight.0, weights.rows * weights.cols);
-            Product::new(device, inner.transposed(), View::new(x.values(), x.cols()), &OnceLock::new())
-                .compute(target, started);
-            if let Some(slot) = x.slot {
-                let (target, started) = gradients.target(slot, x.values().len());
-                Product::new(device, inner, weights, &weight.packed[0]).compute(target, started);
+            gradients.add_product(layer.weight.0, Product::new(device, inner.transposed(), &input));
+            if let Some(slot) = input_slot {
+                gradients.add_product(slot, Product::new(device, inner, &Operand::new(device, weight, false)));
             }
             gradients.add(residual_slot, gradient);
         })

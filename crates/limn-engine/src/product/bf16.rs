@@ -12,13 +12,16 @@ use rayon::prelude::*;
 use super::View;
 use crate::buffer::Buffer;
 use crate::device::Device;
-use crate::lanes::{LANES, transpose};
+use crate::lanes::{LANES, prefetch, transpose};
 
 const TILE_ROWS: usize = 6;
 const PANEL_VECTORS: usize = 4;
 const PANEL: usize = PANEL_VECTORS * LANES;
 /// Pairs of the inner dimension in one pass, so that a left block and two panels stay in the L2 cache.
 const DEPTH: usize = 512;
+const BAND_PAIRS: usize = 4;
+/// How far packing reads ahead: the hardware's own prefetching stops at the end of each row.
+const PREFETCH_VALUES: usize = 2048;
 
 pub fn is_supported() -> bool {
     Level::new().as_avx512().is_some() && is_x86_feature_detected!("avx512bf16")
@@ -33,17 +36,28 @@ pub fn pack_right(device: &Device, right: View) -> Buffer {
     let simd = token(device);
     let pairs = right.rows.div_ceil(2);
     let mut packed = device.buffer(right.cols.next_multiple_of(PANEL) * pairs);
-    packed.par_chunks_mut((PANEL * pairs).max(1)).enumerate().for_each(|(index, panel)| {
-        let columns = right.cols(index * PANEL, PANEL.min(right.cols - index * PANEL));
-        // SAFETY: `token` checked the instructions.
-        unsafe {
-            if columns.is_row_major() {
-                pair_rows(panel, PANEL, columns);
-            } else {
-                pair_and_transpose(simd, panel, columns.transposed());
-            }
+    let panels = packed.chunks_mut((PANEL * pairs).max(1));
+    let columns = |panel: usize| right.cols(panel * PANEL, PANEL.min(right.cols - panel * PANEL));
+    if right.is_row_major() {
+        // A task takes a band of rows across all panels, so that it reads one run of memory.
+        let mut bands: Vec<Vec<&mut [f32]>> = (0..pairs.div_ceil(BAND_PAIRS)).map(|_| Vec::new()).collect();
+        for panel in panels {
+            bands.iter_mut().zip(panel.chunks_mut(BAND_PAIRS * PANEL)).for_each(|(band, part)| band.push(part));
         }
-    });
+        bands.into_par_iter().enumerate().for_each(|(band, parts)| {
+            let first_row = 2 * BAND_PAIRS * band;
+            for (panel, part) in parts.into_iter().enumerate() {
+                let source = columns(panel).rows(first_row, (2 * BAND_PAIRS).min(right.rows - first_row));
+                // SAFETY: `token` checked the instructions.
+                unsafe { pair_rows(part, PANEL, source, 2 * BAND_PAIRS * right.row_stride) };
+            }
+        });
+    } else {
+        panels.collect::<Vec<_>>().into_par_iter().enumerate().for_each(|(panel, out)| {
+            // SAFETY: `token` checked the instructions.
+            unsafe { pair_and_transpose(simd, out, columns(panel).transposed()) };
+        });
+    }
     packed
 }
 
@@ -68,7 +82,7 @@ pub fn multiply(device: &Device, out: &mut [f32], left: View, panels: &[f32], co
             if left.is_row_major() {
                 pair_columns(&mut block, row_step, part);
             } else {
-                pair_rows(&mut block, pair_step, part.transposed());
+                pair_rows(&mut block, pair_step, part.transposed(), rows_ahead(part.transposed()));
             }
         }
         for first_col in (0..cols).step_by(PANEL) {
@@ -161,6 +175,10 @@ impl Tile<'_> {
     }
 }
 
+fn rows_ahead(source: View) -> usize {
+    PREFETCH_VALUES.div_ceil(source.cols) * source.row_stride
+}
+
 fn first_lanes(count: usize) -> __mmask16 {
     ((1u32 << count.min(LANES)) - 1) as __mmask16
 }
@@ -186,19 +204,21 @@ fn round(low: __m512, high: __m512) -> [f32; LANES] {
 /// `out[row][pair]` takes the row's neighbouring columns.
 #[target_feature(enable = "avx512f,avx512bf16")]
 fn pair_columns(out: &mut [f32], stride: usize, source: View) {
+    let ahead = rows_ahead(source);
     for (index, out) in out.chunks_mut(stride).take(source.rows).enumerate() {
         let row = source.row(index);
         for (start, out) in (0..row.len()).step_by(2 * LANES).zip(out.as_chunks_mut::<LANES>().0) {
+            for line in [start, start + LANES] {
+                prefetch(row, ahead + line);
+            }
             *out = round(load(row, start), load(row, start + LANES));
         }
     }
 }
 
-/// `out[pair][column]` takes the column's neighbouring rows.
+/// `out[pair][column]` takes the column's neighbouring rows. It prefetches `ahead` values on.
 #[target_feature(enable = "avx512f,avx512bw,avx512bf16")]
-fn pair_rows(out: &mut [f32], stride: usize, source: View) {
-    /// Rows are far apart, which the hardware's own prefetching does not follow.
-    const ROWS_AHEAD: usize = 16;
+fn pair_rows(out: &mut [f32], stride: usize, source: View, ahead: usize) {
     let zip: [u16; 2 * LANES] = std::array::from_fn(|lane| (lane / 2 + lane % 2 * LANES) as u16);
     for (pair, out) in out.chunks_mut(stride).take(source.rows.div_ceil(2)).enumerate() {
         let even = source.row(2 * pair);
@@ -206,7 +226,7 @@ fn pair_rows(out: &mut [f32], stride: usize, source: View) {
         for (vector, out) in out.as_chunks_mut::<LANES>().0.iter_mut().enumerate() {
             let start = vector * LANES;
             for row in [even, odd] {
-                _mm_prefetch::<_MM_HINT_T0>(row.as_ptr().wrapping_add(ROWS_AHEAD * source.row_stride + start).cast());
+                prefetch(row, ahead + start);
             }
             let halves = round(load(even, start), load(odd, start));
             *out = bytemuck::cast(_mm512_permutexvar_epi16(bytemuck::cast(zip), bytemuck::cast(halves)));

@@ -6,12 +6,13 @@
 pub(crate) mod bf16;
 pub(crate) mod small;
 
-use std::sync::OnceLock;
+use std::sync::Arc;
 
 use rayon::prelude::*;
 
 use crate::buffer::Buffer;
 use crate::device::{Device, Precision};
+use crate::tensor::Tensor;
 
 /// A matrix inside a slice. One of the two strides is 1.
 #[derive(Clone, Copy)]
@@ -55,49 +56,79 @@ impl<'a> View<'a> {
     }
 }
 
+/// A tensor as the right operand of a product, in the form that the device reads.
+///
+/// In bf16 it does not hold on to the tensor's f32 values, which halves what a backward pass keeps.
+pub(crate) struct Operand {
+    form: Form,
+    rows: usize,
+    cols: usize,
+}
+
+enum Form {
+    Plain { tensor: Tensor, transposed: bool },
+    Panels(Arc<Buffer>),
+}
+
+impl Operand {
+    pub fn new(device: &Device, tensor: &Tensor, transposed: bool) -> Self {
+        let view = view_of(tensor, transposed);
+        let form = match device.precision() {
+            Precision::F32 => Form::Plain { tensor: tensor.clone(), transposed },
+            Precision::Bf16 => {
+                let packed = &tensor.packed[usize::from(transposed)];
+                // Packing is parallel, and a thread waiting in `get_or_init` could steal a task that waits for it.
+                let panels = packed.get().cloned().unwrap_or_else(|| Arc::new(bf16::pack_right(device, view)));
+                Form::Panels(packed.get_or_init(|| panels).clone())
+            }
+        };
+        Self { form, rows: view.rows, cols: view.cols }
+    }
+}
+
+fn view_of(tensor: &Tensor, transposed: bool) -> View<'_> {
+    let view = View::new(tensor.values(), tensor.cols());
+    if transposed { view.transposed() } else { view }
+}
+
 /// `left x right`, to be computed in blocks of rows so that callers can finish each block while it is in cache.
 pub(crate) struct Product<'a> {
     device: &'a Device,
     left: View<'a>,
-    right: View<'a>,
-    panels: Option<&'a Buffer>,
+    right: &'a Operand,
 }
 
 impl<'a> Product<'a> {
-    /// `packed` keeps the bf16 form of `right`, for as long as its values stay the same.
-    pub fn new(device: &'a Device, left: View<'a>, right: View<'a>, packed: &'a OnceLock<Buffer>) -> Self {
+    pub fn new(device: &'a Device, left: View<'a>, right: &'a Operand) -> Self {
         assert_eq!(left.cols, right.rows, "inner sizes of a product");
-        let panels = (device.precision() == Precision::Bf16).then(|| {
-            // Packing is parallel, and a thread that waits inside `get_or_init` could steal a task that needs it too.
-            packed.get().unwrap_or_else(|| {
-                let panels = bf16::pack_right(device, right);
-                packed.get_or_init(|| panels)
-            })
-        });
-        Self { device, left, right, panels }
+        Self { device, left, right }
+    }
+
+    pub fn len(&self) -> usize {
+        self.left.rows * self.right.cols
     }
 
     /// The rows of one block: about what suits the kernel, in a number of blocks that the threads divide.
     pub fn block_rows(&self) -> usize {
-        let suited = if self.panels.is_some() { 96 } else { 512 };
+        let suited = if matches!(self.right.form, Form::Panels(_)) { 96 } else { 512 };
         let blocks = self.left.rows.div_ceil(suited).max(1).next_multiple_of(rayon::current_num_threads());
         self.left.rows.div_ceil(blocks).max(1).next_multiple_of(6)
     }
 
     /// Writes, or adds, the rows from `first_row` on that fill `out`.
     pub fn compute_block(&self, first_row: usize, out: &mut [f32], add: bool) {
-        let (left, right) = (self.left.rows(first_row, out.len() / self.right.cols), self.right);
-        match self.panels {
+        let left = self.left.rows(first_row, out.len() / self.right.cols);
+        match &self.right.form {
             _ if left.cols == 0 && add => {}
             _ if left.cols == 0 => out.fill(0.0),
-            Some(panels) => bf16::multiply(self.device, out, left, panels, right.cols, add),
-            None => multiply_f32(out, left, right, add),
+            Form::Panels(panels) => bf16::multiply(self.device, out, left, panels, self.right.cols, add),
+            Form::Plain { tensor, transposed } => multiply_f32(out, left, view_of(tensor, *transposed), add),
         }
     }
 
     /// Writes, or adds, the whole product.
     pub fn compute(&self, out: &mut [f32], add: bool) {
-        assert_eq!(out.len(), self.left.rows * self.right.cols);
+        assert_eq!(out.len(), self.len());
         let rows = self.block_rows();
         let blocks = out.par_chunks_mut(rows * self.right.cols).with_max_len(1).enumerate();
         blocks.for_each(|(index, block)| self.compute_block(index * rows, block, add));

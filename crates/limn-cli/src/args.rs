@@ -1,0 +1,194 @@
+//! The command line's grammar. Doc comments here are the help text.
+
+use std::num::NonZeroUsize;
+use std::path::PathBuf;
+
+use clap::{Args, Parser, Subcommand, ValueEnum};
+
+/// Train a small captioner from a few clean captions, noisy text and unlabelled images.
+///
+/// SRC is an image, a folder, a text file that lists images, or a manifest of JSON lines such as
+/// {"image": "dog.jpg", "caption": "A dog runs."}
+#[derive(Parser)]
+#[command(name = "limn", version)]
+pub struct Cli {
+    #[command(subcommand)]
+    pub command: Command,
+    #[command(flatten)]
+    pub global: Global,
+}
+
+#[derive(Args)]
+#[command(next_help_heading = "For every command")]
+pub struct Global {
+    /// Print results as JSON lines
+    #[arg(long, global = true)]
+    pub json: bool,
+    /// Resolve the image paths in data set files against this folder
+    #[arg(long, global = true, value_name = "DIR")]
+    pub images: Option<PathBuf>,
+    /// Worker threads [default: one for each core]
+    #[arg(long, global = true, value_name = "N")]
+    pub threads: Option<NonZeroUsize>,
+    /// Where to compute
+    #[arg(long, global = true, default_value = "auto")]
+    pub device: DeviceChoice,
+    /// The number format of matrix products; auto is bf16 on a CPU with AVX-512 BF16, else f32
+    #[arg(long, global = true, default_value = "auto")]
+    pub precision: PrecisionChoice,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum DeviceChoice {
+    Auto,
+    Cpu,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub enum PrecisionChoice {
+    Auto,
+    F32,
+    Bf16,
+}
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// Run the whole job on generated scenes, with no download
+    #[command(after_help = "Example: limn demo --out runs/demo")]
+    Demo {
+        /// Keep the run and its scenes in this folder
+        #[arg(long, value_name = "RUN")]
+        out: Option<PathBuf>,
+        /// The seed of the scenes and of training
+        #[arg(long, value_name = "N", default_value_t = 0)]
+        seed: u64,
+    },
+    /// Show what is read from sources, and what is rejected and why
+    #[command(after_help = "Example: limn check train.jsonl photos/ --list")]
+    Check {
+        #[arg(value_name = "SRC", required = true)]
+        sources: Vec<PathBuf>,
+        /// Print each record
+        #[arg(long)]
+        list: bool,
+    },
+    /// Fill the feature cache ahead of time
+    #[command(after_help = "Example: limn features photos/")]
+    Features {
+        #[arg(value_name = "SRC", required = true)]
+        sources: Vec<PathBuf>,
+        #[command(flatten)]
+        recipe: RecipeArgs,
+    },
+    /// Train every stage that there is data for; the same command again resumes
+    #[command(after_help = "Example: limn train --clean captions.jsonl --unlabelled photos/ --out runs/first")]
+    Train(TrainArgs),
+    /// Write captions for images
+    #[command(after_help = "Example: limn caption runs/first holiday/ --style dense -n 3")]
+    Caption {
+        #[command(flatten)]
+        writing: WritingArgs,
+        /// Texts for each image
+        #[arg(short = 'n', value_name = "K", default_value_t = 1)]
+        count: usize,
+        #[command(flatten)]
+        out: OutArgs,
+    },
+    /// Caption images, then score the captions against the images' own
+    #[command(after_help = "Example: limn eval runs/first test.jsonl --stage teacher")]
+    Eval {
+        #[command(flatten)]
+        writing: WritingArgs,
+        /// Score even images that the run trained on
+        #[arg(long)]
+        allow_seen: bool,
+    },
+    /// Score anyone's predictions; needs no images and no model
+    #[command(after_help = "Example: limn score predictions.jsonl --refs test.jsonl")]
+    Score {
+        /// A manifest with one caption for each image
+        predictions: PathBuf,
+        /// The reference captions
+        #[arg(long, value_name = "SRC", required = true)]
+        refs: Vec<PathBuf>,
+    },
+}
+
+#[derive(Args)]
+pub struct RecipeArgs {
+    /// A preset (default, demo) or a TOML file of keys to change
+    #[arg(long, value_name = "NAME|FILE", default_value = "default")]
+    pub recipe: String,
+    /// Change one key of the recipe, as in train.epochs=5
+    #[arg(long = "set", value_name = "KEY=VALUE")]
+    pub settings: Vec<String>,
+}
+
+#[derive(Args)]
+pub struct TrainArgs {
+    /// Images with trusted texts, in the style to learn
+    #[arg(long, value_name = "SRC", required = true)]
+    pub clean: Vec<PathBuf>,
+    /// Images without text
+    #[arg(long, value_name = "SRC")]
+    pub unlabelled: Vec<PathBuf>,
+    /// Images to score each stage on [default: a tenth of the clean images]
+    #[arg(long, value_name = "SRC")]
+    pub val: Vec<PathBuf>,
+    /// The run's folder
+    #[arg(long, value_name = "RUN")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub recipe: RecipeArgs,
+    /// The seed of all random choices [default: the recipe's]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+    /// Start from this run's chosen model
+    #[arg(long, value_name = "RUN")]
+    pub init: Option<PathBuf>,
+}
+
+#[derive(Args)]
+pub struct ModelArgs {
+    /// The stage to use [default: the best on validation]
+    #[arg(long, value_name = "NAME")]
+    pub stage: Option<String>,
+    /// Where the run's feature extractor is now, if it has moved
+    #[arg(long, value_name = "NAME|DIR")]
+    pub extractor: Option<String>,
+}
+
+#[derive(Args)]
+pub struct WritingArgs {
+    /// A folder that `limn train` wrote
+    pub run: PathBuf,
+    #[arg(value_name = "SRC", required = true)]
+    pub sources: Vec<PathBuf>,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// caption, dense, question or a style of your own [default: the one the run was validated in]
+    #[arg(long)]
+    pub style: Option<String>,
+    /// The beam's width; 1 is greedy [default: the recipe's]
+    #[arg(long, value_name = "N")]
+    pub beam: Option<usize>,
+    /// Draw each word from the K likeliest, in place of a search
+    #[arg(long, value_name = "K", conflicts_with = "beam")]
+    pub top_k: Option<usize>,
+    /// Hide this share of the regions from each text
+    #[arg(long, value_name = "SHARE")]
+    pub region_mask: Option<f64>,
+    /// The seed of sampling and region masks [default: the run's]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct OutArgs {
+    /// Write JSON lines to this file
+    #[arg(long, value_name = "FILE")]
+    pub out: Option<PathBuf>,
+    /// Replace the file if it exists
+    #[arg(long, requires = "out")]
+    pub overwrite: bool,
+}

@@ -1,0 +1,89 @@
+//! Each command: its arguments to a library call, and the result to the output.
+
+use std::path::{Path, PathBuf};
+
+use limn::pipeline::{self, Captioner, Request, TrainJob};
+use limn::{Context, Error, Recipe, Result};
+use serde_json::json;
+
+use crate::args::{Command, ModelArgs, TrainArgs, WritingArgs};
+use crate::output::Output;
+use crate::tables;
+
+pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
+    let stdout = &mut Output::Stdout { json };
+    match command {
+        Command::Demo { out, seed } => demo(context, stdout, out, seed),
+        Command::Check { sources, list } => {
+            let report =
+                pipeline::check(
+                    context,
+                    &sources,
+                    |record| {
+                        if list { stdout.write(record, tables::record) } else { Ok(()) }
+                    },
+                )?;
+            stdout.write(&report, tables::check)?;
+            if report.images == 0 { Err(Error::Input("no image could be used".into())) } else { Ok(()) }
+        }
+        Command::Features { sources, recipe } => {
+            let report =
+                pipeline::features(context, &Recipe::load(&recipe.recipe, &recipe.settings)?.features, &sources)?;
+            stdout.write(&report, |report| format!("{} images, {} of them new", report.images, report.computed))
+        }
+        Command::Train(TrainArgs { clean, unlabelled, val, out, mut recipe, seed, init }) => {
+            recipe.settings.extend(seed.map(|seed| format!("seed={seed}")));
+            let recipe = Recipe::load(&recipe.recipe, &recipe.settings)?;
+            let run = pipeline::train(context, &TrainJob { clean, unlabelled, validation: val, init, recipe, out })?;
+            tables::write_stages(stdout, &run)
+        }
+        Command::Caption { writing, count, out } => {
+            let (captioner, request) = prepare(&writing)?;
+            let mut output = Output::open(json, out, &writing.sources)?;
+            let request = Request { count, ..request };
+            captioner.caption(context, &writing.sources, &request, |line| output.write(&line, tables::caption))?;
+            output.finish()
+        }
+        Command::Eval { writing, allow_seen } => {
+            let (captioner, request) = prepare(&writing)?;
+            stdout.write(&captioner.evaluate(context, &writing.sources, &request, allow_seen)?, tables::evaluation)
+        }
+        Command::Score { predictions, refs } => {
+            stdout.write(&pipeline::score(context, &predictions, &refs)?, tables::evaluation)
+        }
+    }
+}
+
+fn open(run: &Path, ModelArgs { stage, extractor }: &ModelArgs) -> Result<Captioner> {
+    let captioner = Captioner::open(run, stage.as_deref())?;
+    Ok(Captioner { extractor: extractor.clone().unwrap_or(captioner.extractor), ..captioner })
+}
+
+fn prepare(args: &WritingArgs) -> Result<(Captioner, Request)> {
+    let captioner = open(&args.run, &args.model)?;
+    let Request { style, count, mut decoding, seed } = captioner.default_request();
+    if let Some(beam) = args.beam {
+        (decoding.beam, decoding.top_k) = (beam, 0);
+    }
+    decoding.top_k = args.top_k.unwrap_or(decoding.top_k);
+    decoding.region_mask = args.region_mask.unwrap_or(decoding.region_mask);
+    let request =
+        Request { style: args.style.clone().unwrap_or(style), count, decoding, seed: args.seed.unwrap_or(seed) };
+    Ok((captioner, request))
+}
+
+fn demo(context: &Context, output: &mut Output, out: Option<PathBuf>, seed: u64) -> Result<()> {
+    let demo = match out {
+        Some(out) => pipeline::demo(context, &out, seed)?,
+        None => {
+            let scratch = tempfile::tempdir().map_err(|error| Error::file(&std::env::temp_dir(), error))?;
+            pipeline::demo(context, scratch.path(), seed)?
+        }
+    };
+    demo.samples.iter().try_for_each(|sample| output.write(sample, tables::demo_sample))?;
+    let (unseen, described) = (demo.unseen, demo.described);
+    output.write(&json!({ "unseen": unseen, "described": described }), |_| {
+        format!("\n{described} of {unseen} unseen scenes have every shape, colour and place right\n")
+    })?;
+    tables::write_stages(output, &demo.run)
+}

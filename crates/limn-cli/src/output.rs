@@ -1,0 +1,71 @@
+//! Where results go: stdout, as text or JSON lines, or a file that appears only when it is whole.
+
+use std::io::{self, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use atomic_write_file::AtomicWriteFile;
+use limn::{Error, Result};
+use serde::Serialize;
+
+use crate::args::OutArgs;
+
+pub enum Output {
+    Stdout { json: bool },
+    File { path: PathBuf, writer: BufWriter<AtomicWriteFile> },
+}
+
+impl Output {
+    /// `inputs` are never written over, even on request.
+    pub fn open(json: bool, OutArgs { out, overwrite }: OutArgs, inputs: &[PathBuf]) -> Result<Self> {
+        let Some(path) = out else { return Ok(Self::Stdout { json }) };
+        if let Ok(existing) = path.canonicalize() {
+            if inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == existing)) {
+                return Err(Error::Usage(format!("--out {} is also an input; choose another file", path.display())));
+            }
+            if !overwrite || !existing.is_file() {
+                return Err(Error::file(&path, "it exists; choose another --out, or replace a file with --overwrite"));
+            }
+        }
+        let writer = BufWriter::new(AtomicWriteFile::open(&path).map_err(|error| Error::file(&path, error))?);
+        Ok(Self::File { path, writer })
+    }
+
+    /// Writes `value` as a JSON line, or what `text` makes of it.
+    pub fn write<T: Serialize>(&mut self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
+        let json = || serde_json::to_string(value).map_err(io::Error::from);
+        match self {
+            Self::File { path, writer } => {
+                json().and_then(|line| writeln!(writer, "{line}")).map_err(|error| Error::file(path, error))
+            }
+            Self::Stdout { json: true } => print(json()),
+            Self::Stdout { json: false } => print(Ok(text(value))),
+        }
+    }
+
+    /// Writes a line that only people need, such as a table's header.
+    pub fn heading(&mut self, text: &str) -> Result<()> {
+        if matches!(self, Self::Stdout { json: false }) { print(Ok(text.into())) } else { Ok(()) }
+    }
+
+    pub fn finish(self) -> Result<()> {
+        let Self::File { path, writer } = self else { return Ok(()) };
+        let file = writer.into_inner().map_err(io::Error::from);
+        file.and_then(AtomicWriteFile::commit).map_err(|error| Error::file(&path, error))
+    }
+}
+
+fn print(line: io::Result<String>) -> Result<()> {
+    match line.and_then(|line| writeln!(io::stdout(), "{line}")) {
+        // The reader, such as `head`, has all that it wants.
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+        written => written.map_err(|error| Error::file(Path::new("stdout"), error)),
+    }
+}
+
+/// Users' text with its control characters spelt out, so that it can neither break a line nor steer the terminal.
+pub fn one_line(text: &str) -> String {
+    let shown = |character: char| {
+        if character.is_control() { character.escape_default().to_string() } else { character.into() }
+    };
+    text.chars().map(shown).collect()
+}

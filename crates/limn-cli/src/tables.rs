@@ -1,0 +1,77 @@
+//! Results as text for people.
+
+use limn::pipeline::{CaptionLine, CheckReport, DemoSample, Evaluation, Run, StageRecord};
+use limn_data::Record;
+use serde::Serialize;
+
+use crate::output::{Output, one_line};
+
+#[derive(Serialize)]
+struct StageRow<'a> {
+    #[serde(flatten)]
+    record: &'a StageRecord,
+    chosen: bool,
+}
+
+pub fn write_stages(output: &mut Output, run: &Run) -> limn::Result<()> {
+    output.heading(&format!(
+        "{:<14}{:>8}{:>8}{:>8}  against the teacher (95% interval)",
+        "stage", "CIDEr", "BLEU-4", "length"
+    ))?;
+    for record in run.stages() {
+        let chosen = run.chosen().is_some_and(|chosen| chosen.stage == record.stage);
+        output.write(&StageRow { record, chosen }, stage_row)?;
+    }
+    Ok(())
+}
+
+fn stage_row(StageRow { record: StageRecord { stage, validation, gain }, chosen }: &StageRow) -> String {
+    let comparison = gain.map(|gain| {
+        let verdict = match gain {
+            _ if gain.low > 0.0 => "helped",
+            _ if gain.mean > 0.0 => "no clear gain",
+            _ => "did not help",
+        };
+        format!("{:+.1} ({:+.1} to {:+.1}), {verdict}", gain.mean, gain.low, gain.high)
+    });
+    let remarks: Vec<String> = comparison.into_iter().chain(chosen.then(|| "chosen".into())).collect();
+    let Evaluation { cider, bleu4, fluency, .. } = validation;
+    format!("{stage:<14}{cider:>8.1}{bleu4:>8.1}{:>8.1}  {}", fluency.mean_length, remarks.join("; ")).trim_end().into()
+}
+
+pub fn evaluation(scores: &Evaluation) -> String {
+    let Evaluation { count, bleu1, bleu2, bleu3, bleu4, rouge_l, cider, fluency } = scores;
+    format!(
+        "{count} images; PTB tokens; scores x 100\n\
+         BLEU-1 to 4  {bleu1:.1} {bleu2:.1} {bleu3:.1} {bleu4:.1}\n\
+         ROUGE-L      {rouge_l:.1}\n\
+         CIDEr-D      {cider:.1}\n\
+         mean length {:.1} words; {} distinct words; {:.1}% distinct captions; {:.1}% bad endings",
+        fluency.mean_length, fluency.distinct_words, fluency.distinct_captions, fluency.bad_endings
+    )
+}
+
+pub fn caption(line: &CaptionLine) -> String {
+    let remark = if line.cut_short { "\tcut short" } else { "" };
+    format!("{}\t{}\t{:.2}{remark}", one_line(&line.image), one_line(&line.caption), line.confidence)
+}
+
+pub fn record(record: &Record) -> String {
+    let texts = record.texts.iter().map(|text| {
+        let answer = text.answer.as_ref().map(|answer| format!(" -> {answer}")).unwrap_or_default();
+        format!("  {}: {}{answer}", text.style, text.text)
+    });
+    let lines: Vec<String> = [record.image.name.clone()].into_iter().chain(texts).map(|line| one_line(&line)).collect();
+    lines.join("\n")
+}
+
+pub fn check(CheckReport { images, texts, rejected }: &CheckReport) -> String {
+    let reasons: String =
+        rejected.iter().map(|rejection| format!("rejected {}\n", one_line(&rejection.to_string()))).collect();
+    format!("{reasons}{images} images, {texts} texts, {} rejected", rejected.len())
+}
+
+pub fn demo_sample(DemoSample { image, truth, caption, dense, question }: &DemoSample) -> String {
+    let name = image.file_name().unwrap_or_default().display();
+    format!("{name} shows: {truth}\n  caption   {caption}\n  dense     {dense}\n  question  {question}")
+}

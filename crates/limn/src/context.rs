@@ -1,0 +1,61 @@
+//! What every job is given: the device, the cache, and someone to tell. The library never prints.
+
+use std::path::PathBuf;
+
+use limn_data::Rejection;
+use limn_engine::Device;
+
+/// Something a job reports while it runs.
+#[derive(Clone, Debug)]
+pub enum Event {
+    /// A task of `total` units begins, in place of any task before it.
+    Started {
+        task: String,
+        total: usize,
+    },
+    Advanced(usize),
+    Finished,
+    /// An item was skipped.
+    Rejected(Rejection),
+    Note(String),
+}
+
+pub struct Context {
+    pub device: Device,
+    /// Where features are kept between runs.
+    pub cache_dir: PathBuf,
+    /// The folder that image paths in data set files resolve against, in place of the file's own.
+    pub images_dir: Option<PathBuf>,
+    pub observer: Box<dyn Fn(Event) + Send + Sync>,
+}
+
+impl Context {
+    /// The fastest device, and nobody listening.
+    pub fn quiet(cache_dir: PathBuf) -> Self {
+        Self { device: Device::fastest(), cache_dir, images_dir: None, observer: Box::new(drop) }
+    }
+
+    pub(crate) fn note(&self, text: impl Into<String>) {
+        (self.observer)(Event::Note(text.into()));
+    }
+
+    pub(crate) fn task(&self, task: impl Into<String>, total: usize) -> Task<'_> {
+        (self.observer)(Event::Started { task: task.into(), total });
+        Task(self)
+    }
+}
+
+/// A running task, which finishes when it is dropped.
+pub(crate) struct Task<'a>(&'a Context);
+
+impl Task<'_> {
+    pub fn advance(&self, units: usize) {
+        (self.0.observer)(Event::Advanced(units));
+    }
+}
+
+impl Drop for Task<'_> {
+    fn drop(&mut self) {
+        (self.0.observer)(Event::Finished);
+    }
+}

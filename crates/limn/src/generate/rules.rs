@@ -1,0 +1,42 @@
+//! Which tokens may come next: no loops, and no text that breaks off.
+
+use crate::text::{SEP, Vocabulary};
+
+/// No run of this many pieces occurs twice. Three would forbid "a man in a blue hat and a girl in a blue coat".
+const UNIQUE_RUN: usize = 4;
+
+pub fn allows(vocabulary: &Vocabulary, pieces: &[usize], next: usize) -> bool {
+    if next == SEP {
+        return vocabulary.may_end(pieces);
+    }
+    let is_piece = next >= vocabulary.first_piece();
+    let starts_mid_word = pieces.is_empty() && vocabulary.continues_word(next);
+    // Digits, punctuation and parts of words do stand twice in a row.
+    let shortest_echo = if vocabulary.tokens()[next].bytes().all(|byte| byte.is_ascii_alphabetic()) { 1 } else { 2 };
+    is_piece && !starts_mid_word && !loops(pieces, next, shortest_echo)
+}
+
+/// Whether `next` completes a repeat: of a long run from anywhere, or of the short run just before it.
+fn loops(pieces: &[usize], next: usize, shortest_echo: usize) -> bool {
+    let completes =
+        |run: &[usize]| run.split_last().is_some_and(|(&last, start)| last == next && pieces.ends_with(start));
+    let echoes = |len: usize| {
+        (pieces.len() + 1).checked_sub(2 * len).is_some_and(|start| completes(&pieces[start..start + len]))
+    };
+    pieces.windows(UNIQUE_RUN).any(completes) || (shortest_echo..UNIQUE_RUN).any(echoes)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn repeats_are_loops_and_parallel_phrases_are_not() {
+        assert!(loops(&[1, 2], 2, 1) && !loops(&[1, 2], 2, 2));
+        assert!(loops(&[9, 1, 2, 1], 2, 2));
+        assert!(loops(&[1, 2, 3, 1, 2], 3, 2));
+        assert!(loops(&[1, 2, 3, 4, 9, 1, 2, 3], 4, 2));
+        assert!(!loops(&[1, 2, 3, 4, 9, 1, 2], 3, 1));
+        assert!(!loops(&[], 1, 1));
+    }
+}

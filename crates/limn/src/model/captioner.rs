@@ -1,0 +1,156 @@
+//! A whole small model: the network and its weights, with the vocabulary and features it was made for.
+
+use std::collections::HashMap;
+
+use limn_data::ContentKey;
+use limn_engine::{ParamId, Params, Tape, Tensor};
+
+use super::heads::Heads;
+use super::statistics::Statistics;
+use super::ucm::{Architecture, ImageMemory, Prompt, TextRows, Ucm};
+use crate::error::{Error, Result};
+use crate::features::{ExtractorSpec, FeatureBank};
+use crate::nn::builder::Builder;
+use crate::text::Vocabulary;
+
+#[derive(Clone)]
+pub struct Model {
+    pub architecture: Architecture,
+    pub vocabulary: Vocabulary,
+    pub extractor: ExtractorSpec,
+    pub params: Params,
+    pub statistics: Statistics,
+    pub ucm: Ucm,
+    pub heads: Heads,
+}
+
+impl Model {
+    /// An untrained model. Its [`Statistics`] are still to be fitted.
+    pub fn new(architecture: Architecture, vocabulary: Vocabulary, extractor: ExtractorSpec, seed: u64) -> Self {
+        Self::build(Builder::random(crate::seed::stream(seed, "weights")), architecture, vocabulary, extractor)
+    }
+
+    pub(super) fn build(
+        mut builder: Builder,
+        architecture: Architecture,
+        vocabulary: Vocabulary,
+        extractor: ExtractorSpec,
+    ) -> Self {
+        let layout = extractor.layout;
+        let ucm = Ucm::new(&mut builder, &architecture, vocabulary.tokens().len(), layout);
+        let heads = Heads::new(&mut builder, &architecture, ucm.words, vocabulary.answers().len(), layout.width);
+        let statistics = Statistics::new(&architecture, layout);
+        Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, heads }
+    }
+
+    /// The images' standardised features.
+    pub fn features(&self, bank: &FeatureBank, images: &[ContentKey]) -> Result<Vec<f32>> {
+        let mut features = bank.read(images)?;
+        self.statistics.standardise(&mut features);
+        Ok(features)
+    }
+
+    /// The one-way logits for every token after the flag, each from the tokens before it.
+    pub fn next_word_logits(&self, tape: &Tape, memory: &ImageMemory, sentences: &[Prompt]) -> Tensor {
+        let inputs =
+            sentences.iter().map(|&Prompt { image, tokens }| Prompt { image, tokens: &tokens[..tokens.len() - 1] });
+        let text = TextRows::new(&inputs.collect::<Vec<_>>(), true);
+        let states = self.ucm.one_way(tape, memory, &text, |fresh| fresh);
+        let predicting: Vec<usize> = (0..states.rows()).filter(|&row| text.positions[row] > 0).collect();
+        self.heads.words(tape, &tape.gather(&states, &predicting))
+    }
+
+    /// Checks that a model of this make could [`Self::inherit`] from this one.
+    pub fn expect_heir(&self, architecture: &Architecture, extractor: &ExtractorSpec) -> Result<()> {
+        let Architecture { dropout, feature_dropout, .. } = *architecture;
+        if *architecture != (Architecture { dropout, feature_dropout, ..self.architecture.clone() }) {
+            return Err(Error::Usage("--init needs that run's [model] sizes; pass its recipe.toml as --recipe".into()));
+        }
+        extractor.expect_same(&self.extractor)
+    }
+
+    /// Takes over what `earlier` has learnt. Tokens and answers that are new keep their starting values.
+    pub fn inherit(&mut self, earlier: &Self) {
+        let by_name: HashMap<&str, ParamId> = earlier.params.ids().map(|id| (earlier.params.name(id), id)).collect();
+        let answer_layer = self.heads.answer.as_ref().map(|head| head.output);
+        for id in self.params.ids() {
+            let Some(&source) = by_name.get(self.params.name(id)) else { continue };
+            let (source, target) = (earlier.params.get(source).values(), self.params.values_mut(id));
+            if [self.heads.words.weight, self.heads.words.bias].contains(&id) {
+                copy_by_label(target, self.vocabulary.tokens(), source, earlier.vocabulary.tokens());
+            } else if answer_layer.is_some_and(|layer| [layer.weight, layer.bias].contains(&id)) {
+                copy_by_label(target, self.vocabulary.answers(), source, earlier.vocabulary.answers());
+            } else {
+                target.copy_from_slice(source);
+            }
+        }
+        self.statistics = earlier.statistics.clone();
+    }
+}
+
+/// Each table has one equal part for each of its labels.
+fn copy_by_label(target: &mut [f32], target_labels: &[String], source: &[f32], source_labels: &[String]) {
+    let size = source.len() / source_labels.len();
+    let parts: HashMap<&String, &[f32]> = source_labels.iter().zip(source.chunks(size)).collect();
+    for (label, target) in target_labels.iter().zip(target.chunks_mut(size)) {
+        if let Some(part) = parts.get(label) {
+            target.copy_from_slice(part);
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use limn_engine::Device;
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::testing::{self, seeded};
+    use crate::text::Pieces;
+
+    fn logits(model: &Model, device: &Device, features: &[f32], sentences: &[Prompt]) -> Tensor {
+        let tape = Tape::inference(device, &model.params);
+        model.next_word_logits(&tape, &model.ucm.remember(&tape, &model.ucm.encode_regions(&tape, features)), sentences)
+    }
+
+    proptest! {
+        #![proptest_config(seeded(32))]
+
+        #[test]
+        fn a_later_word_or_another_text_cannot_change_a_one_way_logit(
+            tokens in prop::collection::vec(0..20usize, 4..14),
+            neighbour in prop::collection::vec(0..20usize, 8),
+            place: prop::sample::Index,
+            seed in 0..100u64,
+        ) {
+            let (model, features) = (testing::model(seed), testing::features(1, seed));
+            let changed_at = 2 + place.index(tokens.len() - 3);
+            let mut changed = tokens.clone();
+            changed[changed_at..].iter_mut().for_each(|token| *token = (*token + 1) % 20);
+            for device in [Device::f32(), Device::fastest()] {
+                let [before, after] = [[&tokens[..], &[1; 8]], [&changed, &neighbour]]
+                    .map(|texts| logits(&model, &device, &features, &texts.map(|tokens| Prompt { image: 0, tokens })));
+                // Row r has read the tokens up to r + 1.
+                prop_assert!((0..changed_at - 1).all(|row| before.row(row) == after.row(row)));
+                prop_assert_ne!(before.row(changed_at - 1), after.row(changed_at - 1));
+            }
+        }
+    }
+
+    #[test]
+    fn an_heir_with_new_words_and_styles_gives_known_words_the_same_logits() {
+        let earlier = testing::model(1);
+        let added = testing::text("aardvarks dig", "alt");
+        let vocabulary = Vocabulary::build(&Pieces::none(), &[&added], &[], Some(&earlier.vocabulary));
+        let mut heir = Model::new(earlier.architecture.clone(), vocabulary, earlier.extractor.clone(), 2);
+        heir.inherit(&earlier);
+        let [before, after] = [&earlier, &heir].map(|model| {
+            let tokens = model.vocabulary.encode("a dog runs", model.vocabulary.flag("caption").unwrap(), 99);
+            let logits =
+                logits(model, &Device::f32(), &testing::features(1, 0), &[Prompt { image: 0, tokens: &tokens }]);
+            (tokens[3], logits.row(1)[tokens[3]])
+        });
+        assert_ne!(before.0, after.0);
+        assert!((before.1 - after.1).abs() < 1e-5);
+    }
+}

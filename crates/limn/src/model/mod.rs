@@ -1,0 +1,10 @@
+//! The small model that limn trains.
+
+mod captioner;
+mod heads;
+mod statistics;
+mod storage;
+mod ucm;
+
+pub use captioner::Model;
+pub use ucm::{Architecture, ImageMemory, Prompt, TextRows};

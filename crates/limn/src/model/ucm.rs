@@ -1,0 +1,222 @@
+//! The Unified Conditional Model (Yang et al., section III-A): text, region and cross encoders, shared by a two-way
+//! and a one-way branch.
+//!
+//! In the one-way branch regions do not read the text. So one pass predicts every word, an image is encoded once for
+//! all its texts, and a key-value cache is exact.
+
+use limn_engine::{Linear, Norm, ParamId, Span, Tape, Tensor, Visibility};
+use serde::{Deserialize, Serialize};
+
+use crate::features::Layout;
+use crate::nn::builder::Builder;
+use crate::nn::layers::{Attention, Layer, LayerShape, NormPlace, run_stack};
+
+/// The `[model]` table of a recipe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Architecture {
+    pub width: usize,
+    pub heads: usize,
+    pub inner: usize,
+    pub text_layers: usize,
+    pub region_layers: usize,
+    pub cross_layers: usize,
+    pub norm: NormPlace,
+    pub max_tokens: usize,
+    pub dropout: f64,
+    pub feature_dropout: f64,
+    pub object_codes: usize,
+    pub attribute_codes: usize,
+}
+
+impl Architecture {
+    pub(super) fn layer_shape(&self) -> LayerShape {
+        LayerShape { norm: self.norm, ..LayerShape::bert(self.width, self.heads, self.inner, self.dropout as f32) }
+    }
+}
+
+/// Tokens, and which image of the batch they go with.
+#[derive(Clone, Copy)]
+pub struct Prompt<'a> {
+    pub image: usize,
+    pub tokens: &'a [usize],
+}
+
+/// Packed text rows.
+pub struct TextRows {
+    pub tokens: Vec<usize>,
+    pub positions: Vec<usize>,
+    /// Each row's image. In training, rows are in the order of their images.
+    pub images: Vec<usize>,
+    pub among_themselves: Visibility,
+}
+
+impl TextRows {
+    pub fn new(prompts: &[Prompt], causal: bool) -> Self {
+        Self {
+            tokens: prompts.iter().flat_map(|prompt| prompt.tokens).copied().collect(),
+            positions: prompts.iter().flat_map(|prompt| 0..prompt.tokens.len()).collect(),
+            images: prompts.iter().flat_map(|prompt| prompt.tokens.iter().map(|_| prompt.image)).collect(),
+            among_themselves: Visibility::within(prompts.iter().map(|prompt| prompt.tokens.len()), causal),
+        }
+    }
+}
+
+/// What the one-way branch needs of a batch of images.
+pub struct ImageMemory {
+    /// The regions' keys and values in each cross layer.
+    keys_values: Vec<Tensor>,
+    /// The regions as they enter the last cross layer.
+    states: Tensor,
+}
+
+#[derive(Clone)]
+struct CrossLayer {
+    /// One module serves both directions, as in LXMERT.
+    cross: Attention,
+    text: Layer,
+    regions: Layer,
+}
+
+#[derive(Clone)]
+pub struct Ucm {
+    pub(super) words: ParamId,
+    positions: ParamId,
+    text_norm: Norm,
+    features: (Linear, Norm),
+    boxes: (Linear, Norm),
+    text_layers: Vec<Layer>,
+    region_layers: Vec<Layer>,
+    cross_layers: Vec<CrossLayer>,
+    /// With norms before the blocks, nothing else normalises the outputs.
+    final_text_norm: Option<Norm>,
+    final_region_norm: Option<Norm>,
+    layout: Layout,
+    dropout: f32,
+    feature_dropout: f32,
+}
+
+impl Ucm {
+    pub(super) fn new(builder: &mut Builder, architecture: &Architecture, tokens: usize, layout: Layout) -> Self {
+        let shape = architecture.layer_shape();
+        let LayerShape { width, epsilon, dropout, .. } = shape;
+        let mut projection = |name: &str, inputs: usize| {
+            (builder.linear(name, inputs, width), builder.norm(&format!("{name}_norm"), width, epsilon))
+        };
+        let (features, boxes) = (projection("regions.features", layout.width), projection("regions.boxes", 4));
+        let cross_layers = (0..architecture.cross_layers).map(|index| CrossLayer {
+            cross: Attention::new(builder, &format!("cross.{index}.attention"), shape),
+            text: Layer::new(builder, &format!("cross.{index}.text"), shape),
+            regions: Layer::new(builder, &format!("cross.{index}.regions"), shape),
+        });
+        let has_final_norms = shape.norm == NormPlace::Pre;
+        Self {
+            cross_layers: cross_layers.collect(),
+            words: builder.matrix("text.words", tokens, width),
+            positions: builder.matrix("text.positions", architecture.max_tokens, width),
+            text_norm: builder.norm("text.norm", width, epsilon),
+            text_layers: Layer::stack(builder, "text.layers", architecture.text_layers, shape),
+            region_layers: Layer::stack(builder, "regions.layers", architecture.region_layers, shape),
+            final_text_norm: has_final_norms.then(|| builder.norm("text.final_norm", width, epsilon)),
+            final_region_norm: has_final_norms.then(|| builder.norm("regions.final_norm", width, epsilon)),
+            features,
+            boxes,
+            layout,
+            dropout,
+            feature_dropout: architecture.feature_dropout as f32,
+        }
+    }
+
+    fn embed(&self, tape: &Tape, text: &TextRows) -> Tensor {
+        let words = tape.gather(&tape.param(self.words), &text.tokens);
+        let sum = tape.scaled_sum(&words, &tape.gather(&tape.param(self.positions), &text.positions), 1.0);
+        tape.dropout(tape.layer_norm(&sum, self.text_norm), self.dropout)
+    }
+
+    fn among_regions(&self, regions: &Tensor) -> Visibility {
+        Visibility::within(vec![self.layout.regions(); regions.rows() / self.layout.regions()], false)
+    }
+
+    /// The region encoder: standardised features of `[images x regions, feature width]` to as many rows of `width`.
+    pub fn encode_regions(&self, tape: &Tape, features: &[f32]) -> Tensor {
+        let project = |x: &Tensor, (linear, norm): (Linear, Norm)| tape.layer_norm(&tape.linear(x, linear), norm);
+        let features = tape.dropout(tape.constant(features, self.layout.width), self.feature_dropout);
+        let places: Vec<usize> = (0..features.rows()).map(|row| row % self.layout.regions()).collect();
+        let boxes = tape.gather(&project(&tape.constant(&self.layout.boxes(), 4), self.boxes), &places);
+        let states = tape.dropout(tape.scaled_sum(&project(&features, self.features), &boxes, 0.5), self.dropout);
+        run_stack(&self.region_layers, tape, states, &self.among_regions(&features))
+    }
+
+    /// Carries encoded regions through the cross layers of the one-way branch, as far as the text reads them.
+    pub fn remember(&self, tape: &Tape, regions: &Tensor) -> ImageMemory {
+        let (mut states, mut keys_values) = (regions.clone(), Vec::new());
+        for (index, layer) in self.cross_layers.iter().enumerate() {
+            keys_values.push(layer.cross.keys_values(tape, &layer.cross.enter(tape, &states)));
+            if index + 1 < self.cross_layers.len() {
+                states = layer.regions.forward(tape, &states, &self.among_regions(&states));
+            }
+        }
+        ImageMemory { keys_values, states }
+    }
+
+    /// The one-way branch's region outputs, which only the region losses read.
+    pub fn one_way_regions(&self, tape: &Tape, memory: &ImageMemory) -> Tensor {
+        let last = self.cross_layers.last().expect("a recipe has a cross layer");
+        let states = last.regions.forward(tape, &memory.states, &self.among_regions(&memory.states));
+        finish(tape, states, self.final_region_norm)
+    }
+
+    /// The one-way branch's text outputs. `with_past` is given the new keys and values of each self-attention in
+    /// turn, and returns all that `text.among_themselves` refers to.
+    pub fn one_way(
+        &self,
+        tape: &Tape,
+        memory: &ImageMemory,
+        text: &TextRows,
+        mut with_past: impl FnMut(Tensor) -> Tensor,
+    ) -> Tensor {
+        let (count, mut end) = (self.layout.regions(), 0);
+        let spans = text.images.chunk_by(usize::eq).map(|rows| {
+            end += rows.len();
+            Span { queries: end - rows.len()..end, keys: rows[0] * count..(rows[0] + 1) * count }
+        });
+        let to_regions = Visibility { spans: spans.collect(), causal: false };
+        let mut text_layer = |layer: &Layer, states: &Tensor| {
+            layer
+                .feed_forward
+                .forward(tape, &layer.attention.read_self(tape, states, &text.among_themselves, &mut with_past))
+        };
+        let mut states =
+            self.text_layers.iter().fold(self.embed(tape, text), |states, layer| text_layer(layer, &states));
+        for (layer, regions) in self.cross_layers.iter().zip(&memory.keys_values) {
+            states = layer.cross.read(tape, &layer.cross.enter(tape, &states), regions, &to_regions);
+            states = text_layer(&layer.text, &states);
+        }
+        finish(tape, states, self.final_text_norm)
+    }
+
+    /// The two-way branch: the outputs for each prompt's tokens, and for its own copy of its image's regions.
+    pub fn two_way(&self, tape: &Tape, regions: &Tensor, prompts: &[Prompt]) -> (Tensor, Tensor) {
+        let count = self.layout.regions();
+        let rows = TextRows::new(prompts, false);
+        let copies: Vec<usize> =
+            prompts.iter().flat_map(|prompt| prompt.image * count..(prompt.image + 1) * count).collect();
+        let mut regions = tape.gather(regions, &copies);
+        let among_regions = self.among_regions(&regions);
+        let to_regions = Visibility::between(prompts.iter().map(|prompt| (prompt.tokens.len(), count)));
+        let to_text = Visibility::between(prompts.iter().map(|prompt| (count, prompt.tokens.len())));
+
+        let mut text = run_stack(&self.text_layers, tape, self.embed(tape, &rows), &rows.among_themselves);
+        for CrossLayer { cross, text: text_layer, regions: region_layer } in &self.cross_layers {
+            let (words, parts) = (cross.enter(tape, &text), cross.enter(tape, &regions));
+            text = cross.read(tape, &words, &cross.keys_values(tape, &parts), &to_regions);
+            regions = cross.read(tape, &parts, &cross.keys_values(tape, &words), &to_text);
+            text = text_layer.forward(tape, &text, &rows.among_themselves);
+            regions = region_layer.forward(tape, &regions, &among_regions);
+        }
+        (finish(tape, text, self.final_text_norm), finish(tape, regions, self.final_region_norm))
+    }
+}
+
+fn finish(tape: &Tape, states: Tensor, norm: Option<Norm>) -> Tensor {
+    norm.map_or_else(|| states.clone(), |norm| tape.layer_norm(&states, norm))
+}

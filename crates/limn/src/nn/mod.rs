@@ -1,0 +1,5 @@
+//! The parts that every network here is built from.
+
+pub mod builder;
+pub mod layers;
+pub mod weights;

@@ -1,0 +1,135 @@
+//! Weights in safetensors files, read a tensor at a time so that unused ones never enter memory.
+
+use std::collections::HashMap;
+use std::fs::File;
+use std::io::{Read, Seek, SeekFrom};
+use std::path::{Path, PathBuf};
+
+use half::slice::HalfFloatSliceExt;
+use limn_engine::Params;
+use safetensors::Dtype;
+use safetensors::tensor::{Metadata, TensorInfo, TensorView};
+
+use crate::error::{Error, InFile, Result};
+
+/// The format's own limit.
+const MAX_HEADER_BYTES: u64 = 100_000_000;
+
+pub struct WeightFile {
+    path: PathBuf,
+    file: File,
+    header: Metadata,
+    data_start: u64,
+}
+
+impl WeightFile {
+    pub fn open(path: &Path) -> Result<Self> {
+        let damaged = || Error::file(path, "it is not a whole safetensors file; replace it");
+        let mut file = File::open(path).in_file(path)?;
+        let mut length = [0; 8];
+        file.read_exact(&mut length).map_err(|_| damaged())?;
+        let length = u64::from_le_bytes(length).min(MAX_HEADER_BYTES);
+        let reader = std::io::BufReader::new((&file).take(length));
+        let header: Metadata = serde_json::from_reader(reader).map_err(|_| damaged())?;
+        let data_start = 8 + length;
+        if file.metadata().in_file(path)?.len() != data_start + header.data_len() as u64 {
+            return Err(damaged());
+        }
+        Ok(Self { path: path.to_owned(), file, header, data_start })
+    }
+
+    pub fn note(&self, key: &str) -> Option<&str> {
+        self.header.metadata().as_ref()?.get(key).map(String::as_str)
+    }
+
+    pub fn contains(&self, name: &str) -> bool {
+        self.header.info(name).is_some()
+    }
+
+    fn info(&self, name: &str) -> Result<&TensorInfo> {
+        self.header.info(name).ok_or_else(|| Error::file(&self.path, format!("it has no tensor {name}")))
+    }
+
+    fn read_bytes(&self, offset: usize, out: &mut [u8]) -> Result<()> {
+        let mut file = &self.file;
+        file.seek(SeekFrom::Start(self.data_start + offset as u64))
+            .and_then(|_| file.read_exact(out))
+            .in_file(&self.path)
+    }
+
+    /// Fills `out` with the tensor `name`, which must have as many values.
+    pub fn read(&self, name: &str, out: &mut [f32]) -> Result<()> {
+        let info = self.info(name)?;
+        if info.shape.iter().product::<usize>() != out.len() {
+            let reason = format!("{name} has shape {:?}, where {} values were expected", info.shape, out.len());
+            return Err(Error::file(&self.path, reason));
+        }
+        if info.dtype == Dtype::F32 {
+            return self.read_bytes(info.data_offsets.0, bytemuck::cast_slice_mut(out));
+        }
+        let mut bits = vec![0u16; out.len()];
+        self.read_bytes(info.data_offsets.0, bytemuck::cast_slice_mut(&mut bits))?;
+        match info.dtype {
+            Dtype::F16 => bytemuck::cast_slice::<_, half::f16>(&bits).convert_to_f32_slice(out),
+            Dtype::BF16 => bytemuck::cast_slice::<_, half::bf16>(&bits).convert_to_f32_slice(out),
+            other => return Err(Error::file(&self.path, format!("{name} is {other:?}, not F32, F16 or BF16"))),
+        }
+        Ok(())
+    }
+
+    /// Fills each weight from the tensors that `sources` names for it, stacked in equal parts.
+    pub fn load(&self, params: &mut Params, sources: impl Fn(&str) -> Vec<String>) -> Result<()> {
+        for id in params.ids() {
+            let names = sources(params.name(id));
+            let values = params.values_mut(id);
+            let part_len = (values.len() / names.len()).max(1);
+            names.iter().zip(values.chunks_mut(part_len)).try_for_each(|(name, part)| self.read(name, part))?;
+        }
+        Ok(())
+    }
+
+    /// Loads what [`serialize`] saved under `prefix`.
+    pub fn load_saved(&self, prefix: &str, params: &mut Params) -> Result<()> {
+        self.load(params, |name| vec![format!("{prefix}{name}")])
+    }
+
+    /// Tells these tensors from any other training's, from both ends of each: a full hash would slow every start.
+    pub fn fingerprint(&self, prefix: &str) -> Result<String> {
+        const SAMPLE_BYTES: usize = 4096;
+        let mut names = self.header.offset_keys();
+        names.sort();
+        let mut hasher = blake3::Hasher::new();
+        for name in names.iter().filter(|name| name.starts_with(prefix)) {
+            let (start, end) = self.info(name)?.data_offsets;
+            let mut sample = vec![0; SAMPLE_BYTES.min(end - start)];
+            hasher.update(name.as_bytes());
+            for offset in [start, end - sample.len()] {
+                self.read_bytes(offset, &mut sample)?;
+                hasher.update(&sample);
+            }
+        }
+        Ok(hasher.finalize().to_hex()[..16].to_owned())
+    }
+}
+
+/// A safetensors file of each group's weights under its prefix, with at most one note: more would be unordered.
+pub fn serialize(groups: &[(&str, &Params)], note: Option<(&str, String)>) -> Vec<u8> {
+    let tensors = groups.iter().flat_map(|&(prefix, params)| {
+        params.ids().map(move |id| {
+            let tensor = params.get(id);
+            let view =
+                TensorView::new(Dtype::F32, vec![tensor.rows(), tensor.cols()], bytemuck::cast_slice(tensor.values()));
+            (format!("{prefix}{}", params.name(id)), view.expect("a tensor's shape fits its values"))
+        })
+    });
+    let notes = note.map(|(key, text)| HashMap::from([(key.to_owned(), text)]));
+    safetensors::serialize(tensors, notes).expect("the header is small and valid")
+}
+
+/// A checkpoint's names for our weight `name`, by the first of `renames` whose left side occurs in it.
+pub fn renamed(name: &str, renames: &[(&str, &[&str])]) -> Vec<String> {
+    match renames.iter().find(|(ours, _)| name.contains(ours)) {
+        Some((ours, theirs)) => theirs.iter().map(|theirs| name.replace(ours, theirs)).collect(),
+        None => vec![name.to_owned()],
+    }
+}

@@ -1,0 +1,34 @@
+//! What the training loop minimises: one file for each family of losses.
+
+pub mod masking;
+pub mod pretrain;
+
+use limn_data::ContentKey;
+use limn_engine::Tape;
+
+use crate::error::Result;
+use crate::model::Model;
+use crate::seed::Random;
+
+/// Each loss by name, before its weight.
+pub type Losses = std::collections::BTreeMap<&'static str, f32>;
+
+/// An image with those of its texts that are in this batch.
+pub struct Visit<'a, Text> {
+    pub image: ContentKey,
+    pub texts: Vec<&'a Text>,
+}
+
+pub trait Objective {
+    /// A training text, with whatever else this objective needs to know about it.
+    type Text;
+
+    /// Runs the forward pass and adds its losses to `tape`.
+    fn add_losses(
+        &self,
+        model: &Model,
+        tape: &Tape,
+        batch: &[Visit<Self::Text>],
+        random: &mut Random,
+    ) -> Result<Losses>;
+}

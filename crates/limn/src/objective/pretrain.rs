@@ -1,0 +1,203 @@
+//! UCM's losses (Yang et al., section III-A). Each is a mean over its targets, and is left out if it has none.
+
+use limn_engine::{Device, Tape, Tensor};
+use rand::Rng;
+use serde::{Deserialize, Serialize};
+
+use super::masking::{Pair, hide_regions};
+use super::{Losses, Objective, Visit};
+use crate::error::Result;
+use crate::features::FeatureBank;
+use crate::model::{Model, Prompt};
+use crate::seed::Random;
+use crate::text::Sentence;
+
+/// The `[objective]` table of a recipe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub label_smoothing: f64,
+    pub two_way_share: f64,
+    pub word_mask: f64,
+    pub region_mask: f64,
+    pub mismatch: f64,
+    pub weights: Weights,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Weights {
+    pub masked_words: f64,
+    pub matching: f64,
+    pub answer: f64,
+    pub objects: f64,
+    pub attributes: f64,
+    pub features: f64,
+}
+
+/// One step's inputs and targets, with every random choice but dropout already made.
+#[derive(Deserialize)]
+pub struct Batch {
+    /// Standardised, with the hidden regions blanked or replaced.
+    pub features: Vec<f32>,
+    /// The hidden regions' rows in ascending order, then their true labels and features.
+    pub hidden_regions: Vec<usize>,
+    pub objects: Vec<usize>,
+    pub attributes: Vec<usize>,
+    pub hidden_features: Vec<f32>,
+    /// Each image's true texts. The one-way branch never gets a mismatched one.
+    pub one_way: Vec<(usize, Vec<usize>)>,
+    pub two_way: Vec<Pair>,
+}
+
+pub struct Pretraining<'a> {
+    pub device: &'a Device,
+    pub bank: &'a FeatureBank,
+    pub settings: &'a Settings,
+}
+
+impl Objective for Pretraining<'_> {
+    type Text = Sentence;
+
+    fn add_losses(
+        &self,
+        model: &Model,
+        tape: &Tape,
+        visits: &[Visit<Sentence>],
+        random: &mut Random,
+    ) -> Result<Losses> {
+        let settings = self.settings;
+        let mut features = model.features(self.bank, &visits.iter().map(|visit| visit.image).collect::<Vec<_>>())?;
+        let width = model.extractor.layout.width;
+        let (hidden_regions, hidden_features) = hide_regions(&mut features, width, settings.region_mask, random);
+        let [objects, attributes] = model.statistics.labels(self.device, &hidden_features);
+        let (mut one_way, mut two_way) = (Vec::new(), Vec::new());
+        for (image, visit) in visits.iter().enumerate() {
+            for sentence in &visit.texts {
+                one_way.push((image, sentence.tokens.clone()));
+                if sentence.answer.is_some() || random.random_bool(settings.two_way_share) {
+                    let rates = [settings.mismatch, settings.word_mask];
+                    two_way.push(Pair::draw(visits, image, sentence, &model.vocabulary, rates, random));
+                }
+            }
+        }
+        let batch = Batch { features, hidden_regions, objects, attributes, hidden_features, one_way, two_way };
+        Ok(add_losses(model, tape, &batch, settings))
+    }
+}
+
+/// Runs both branches on one encoding of the images.
+pub fn add_losses(model: &Model, tape: &Tape, batch: &Batch, settings: &Settings) -> Losses {
+    let mut step = Step { model, tape, batch, settings, losses: Losses::new() };
+    let regions = model.ucm.encode_regions(tape, &batch.features);
+    step.one_way(&regions);
+    if !batch.two_way.is_empty() {
+        step.two_way(&regions);
+    }
+    step.losses
+}
+
+struct Step<'a, 'weights> {
+    model: &'a Model,
+    tape: &'a Tape<'weights>,
+    batch: &'a Batch,
+    settings: &'a Settings,
+    losses: Losses,
+}
+
+impl Step<'_, '_> {
+    /// `add` puts a loss on the tape, scaled by the factor it is given, and returns it.
+    fn add_mean(&mut self, name: &'static str, weight: f64, targets: usize, add: impl FnOnce(f32) -> f32) {
+        if targets > 0 && weight > 0.0 {
+            self.losses.insert(name, add(weight as f32 / targets as f32) / weight as f32);
+        }
+    }
+
+    fn classify(&mut self, name: &'static str, weight: f64, logits: Tensor, classes: &[usize], smoothing: f64) {
+        let tape = self.tape;
+        self.add_mean(name, weight, classes.len(), |factor| {
+            tape.cross_entropy(logits, classes, &vec![factor; classes.len()], smoothing as f32)
+        });
+    }
+
+    fn one_way(&mut self, regions: &Tensor) {
+        let Self { model, tape, batch, settings, .. } = *self;
+        let memory = model.ucm.remember(tape, regions);
+        let sentences: Vec<Prompt> =
+            batch.one_way.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
+        let words: Vec<usize> = sentences.iter().flat_map(|sentence| &sentence.tokens[2..]).copied().collect();
+        // Equation 2, at every position at once.
+        self.classify(
+            "words",
+            1.0,
+            model.next_word_logits(tape, &memory, &sentences),
+            &words,
+            settings.label_smoothing,
+        );
+        if !batch.hidden_regions.is_empty() {
+            let states = tape.gather(&model.ucm.one_way_regions(tape, &memory), &batch.hidden_regions);
+            let targets: Vec<usize> = (0..batch.hidden_regions.len()).collect();
+            self.regions(["objects_one_way", "attributes_one_way", "features_one_way"], &states, &targets);
+        }
+    }
+
+    fn two_way(&mut self, regions: &Tensor) {
+        let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
+        let pairs = &batch.two_way;
+        let prompts: Vec<Prompt> =
+            pairs.iter().map(|pair| Prompt { image: pair.image, tokens: &pair.tokens }).collect();
+        let (text, regions) = model.ucm.two_way(tape, regions, &prompts);
+        let starts = pairs.iter().scan(0, |end, pair| Some(std::mem::replace(end, *end + pair.tokens.len())));
+        let starts: Vec<usize> = starts.collect();
+
+        // Equation 1.
+        let hidden = pairs
+            .iter()
+            .zip(&starts)
+            .flat_map(|(pair, start)| pair.hidden.iter().map(move |(at, word)| (start + at, word)));
+        let (rows, words): (Vec<usize>, Vec<usize>) = hidden.unzip();
+        self.classify(
+            "masked_words",
+            weights.masked_words,
+            model.heads.words(tape, &tape.gather(&text, &rows)),
+            &words,
+            0.0,
+        );
+
+        let pooled = model.heads.pool(tape, &tape.gather(&text, &starts));
+        let matched: Vec<usize> = pairs.iter().map(|pair| usize::from(pair.matched)).collect();
+        self.classify("matching", weights.matching, model.heads.matching(tape, &pooled), &matched, 0.0);
+        let asked = pairs.iter().enumerate().filter_map(|(row, pair)| Some((row, pair.answer?)));
+        let (rows, answers): (Vec<usize>, Vec<usize>) = asked.unzip();
+        if let Some(logits) = model.heads.answers(tape, &tape.gather(&pooled, &rows)) {
+            self.classify("answer", weights.answer, logits, &answers, 0.0);
+        }
+
+        let count = model.extractor.layout.regions();
+        let first_hidden = |image: usize| batch.hidden_regions.partition_point(|&row| row < image * count);
+        let hidden = pairs.iter().enumerate().flat_map(|(index, pair)| {
+            let targets = first_hidden(pair.image)..first_hidden(pair.image + 1);
+            targets.map(move |target| (index * count + batch.hidden_regions[target] % count, target))
+        });
+        let (rows, targets): (Vec<usize>, Vec<usize>) = hidden.unzip();
+        self.regions(
+            ["objects_two_way", "attributes_two_way", "features_two_way"],
+            &tape.gather(&regions, &rows),
+            &targets,
+        );
+    }
+
+    /// Equations 3 and 4 for one branch, at half weight: the two branches are averaged.
+    /// `targets` says which of the batch's hidden regions each row of `states` is.
+    fn regions(&mut self, [objects, attributes, features]: [&'static str; 3], states: &Tensor, targets: &[usize]) {
+        let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
+        let predictions = model.heads.regions(tape, states);
+        let labels = |all: &[usize]| targets.iter().map(|&target| all[target]).collect::<Vec<_>>();
+        self.classify(objects, weights.objects / 2.0, predictions.objects, &labels(&batch.objects), 0.0);
+        self.classify(attributes, weights.attributes / 2.0, predictions.attributes, &labels(&batch.attributes), 0.0);
+        let width = model.extractor.layout.width;
+        let values: Vec<f32> =
+            targets.iter().flat_map(|target| &batch.hidden_features[target * width..][..width]).copied().collect();
+        self.add_mean(features, weights.features / 2.0, values.len(), |factor| {
+            tape.squared_error(predictions.features, &values, factor)
+        });
+    }
+}

@@ -1,0 +1,162 @@
+//! Sources to readable images with their texts. Every problem is found here, before any long work.
+
+use std::collections::HashMap;
+use std::hash::Hash;
+use std::path::{Path, PathBuf};
+
+use limn_data::{ContentKey, Record, Rejection, Source, Text};
+use rayon::prelude::*;
+
+use crate::context::{Context, Event};
+use crate::error::{Error, Result};
+use crate::features::{Extractor, FeatureBank};
+use crate::recipe::Features;
+
+/// A record whose image was read.
+#[derive(Clone)]
+pub struct Photo {
+    pub key: ContentKey,
+    pub record: Record,
+}
+
+impl Photo {
+    pub fn texts_in<'a>(&'a self, style: &'a str) -> impl Iterator<Item = &'a Text> {
+        self.record.texts.iter().filter(move |text| text.style == style)
+    }
+}
+
+/// What one source holds.
+pub struct Contents<T> {
+    pub path: PathBuf,
+    pub items: Vec<T>,
+    pub rejected: Vec<Rejection>,
+}
+
+pub fn read(context: &Context, path: &Path) -> Result<Contents<Record>> {
+    let mut contents = Contents { path: path.to_owned(), items: Vec::new(), rejected: Vec::new() };
+    for record in Source::open(path, context.images_dir.as_deref())? {
+        match record {
+            Ok(record) => contents.items.push(record),
+            Err(rejection) => contents.rejected.push(rejection),
+        }
+    }
+    Ok(contents)
+}
+
+/// Reads each source, so that a missing one is found before any image is opened.
+pub fn read_all(context: &Context, paths: &[PathBuf]) -> Result<Vec<Contents<Record>>> {
+    paths.iter().map(|path| read(context, path)).collect()
+}
+
+impl Contents<Record> {
+    /// Hashes each image, and decodes those that `bank` does not vouch for. A bad image is rejected once,
+    /// however many records name it.
+    pub fn open_images(self, context: &Context, bank: Option<&FeatureBank>) -> Contents<Photo> {
+        let images = merge(self.items.iter().map(|record| &record.image), |image| &image.path, |_, _| {});
+        let task = context.task(format!("reading {}", self.path.display()), images.len());
+        let keys = images.par_iter().map(|image| {
+            task.advance(1);
+            let bytes = image.read()?;
+            let key = ContentKey::of(&bytes);
+            if !bank.is_some_and(|bank| bank.contains(key)) {
+                limn_data::decode(&bytes)
+                    .map_err(|reason| Rejection { item: image.path.display().to_string(), reason })?;
+            }
+            Ok(key)
+        });
+        let (mut rejected, mut readable) = (self.rejected, HashMap::new());
+        for (image, key) in images.iter().zip(keys.collect::<Vec<_>>()) {
+            match key {
+                Ok(key) => drop(readable.insert(image.path.clone(), key)),
+                Err(rejection) => rejected.push(rejection),
+            }
+        }
+        let photos =
+            self.items.into_iter().filter_map(|record| Some(Photo { key: *readable.get(&record.image.path)?, record }));
+        Contents { path: self.path, items: photos.collect(), rejected }
+    }
+}
+
+impl<T> Contents<T> {
+    /// The good items. Bad ones are reported and skipped, unless they are most of the source.
+    pub fn accept(self, context: &Context) -> Result<Vec<T>> {
+        let (good, bad, source) = (self.items.len(), self.rejected.len(), self.path.display());
+        match self.rejected.as_slice() {
+            [] if good == 0 => Err(Error::file(&self.path, "it has no images")),
+            [only] if good == 0 => Err(Error::Input(only.to_string())),
+            [first, ..] if bad > good => Err(Error::Input(format!(
+                "{source}: {bad} of {} items are unusable, such as {first}. `limn check` lists them all",
+                good + bad
+            ))),
+            _ => {
+                self.rejected.into_iter().for_each(|rejection| (context.observer)(Event::Rejected(rejection)));
+                Ok(self.items)
+            }
+        }
+    }
+}
+
+/// The photos of each group of sources, and the bank that their features go in.
+pub fn gather<const N: usize>(
+    context: &Context,
+    features: &Features,
+    groups: [Vec<Contents<Record>>; N],
+) -> Result<([Vec<Photo>; N], FeatureBank)> {
+    let open_bank = || FeatureBank::open(context, Extractor::find(context, &features.extractor, features.grid)?);
+    // A download is long work too, so it waits until the images have been checked.
+    let bank = (!Extractor::needs_download(&features.extractor)?).then(open_bank).transpose()?;
+    let mut photos = [(); N].map(|()| Vec::new());
+    for (sources, photos) in groups.into_iter().zip(&mut photos) {
+        for source in sources {
+            photos.extend(source.open_images(context, bank.as_ref()).accept(context)?);
+        }
+    }
+    Ok((photos, bank.map_or_else(open_bank, Ok)?))
+}
+
+/// Computes the features that are not cached, and returns how many images that was.
+pub fn fill<'a>(
+    context: &Context,
+    bank: &mut FeatureBank,
+    photos: impl IntoIterator<Item = &'a Photo>,
+) -> Result<usize> {
+    bank.fill(context, photos.into_iter().map(|photo| (photo.key, &photo.record.image)))
+}
+
+pub fn keys(photos: &[Photo]) -> Vec<ContentKey> {
+    photos.iter().map(|photo| photo.key).collect()
+}
+
+/// One photo for each distinct picture, with all its texts. Copies under other names are the same picture.
+pub fn by_content(photos: Vec<Photo>) -> Vec<Photo> {
+    merge(photos, |photo| photo.key, |first, later| first.record.texts.extend(later.record.texts))
+}
+
+/// One photo for each file, with all its texts.
+pub fn by_file(photos: Vec<Photo>) -> Vec<Photo> {
+    merge(photos, |photo| photo.record.image.path.clone(), |first, later| first.record.texts.extend(later.record.texts))
+}
+
+/// Folds each item into the first with the same identity, and keeps the order of those.
+pub fn merge<T, K: Hash + Eq>(
+    items: impl IntoIterator<Item = T>,
+    identity: impl Fn(&T) -> K,
+    fold: impl Fn(&mut T, T),
+) -> Vec<T> {
+    let (mut merged, mut places) = (Vec::new(), HashMap::new());
+    for item in items {
+        let place = *places.entry(identity(&item)).or_insert(merged.len());
+        match merged.get_mut(place) {
+            Some(first) => fold(first, item),
+            None => merged.push(item),
+        }
+    }
+    merged
+}
+
+/// The style that a set is scored in: `caption` if it has any, else the one with the most texts.
+pub fn main_style<'a>(texts: impl IntoIterator<Item = &'a Text>) -> Option<String> {
+    let counts = merge(texts.into_iter().map(|text| (&text.style, 1)), |&(style, _)| style, |first, _| first.1 += 1);
+    let main = counts.into_iter().max_by_key(|&(style, count)| (style == limn_data::style::CAPTION, count));
+    main.map(|(style, _)| style.clone())
+}

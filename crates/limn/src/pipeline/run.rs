@@ -1,0 +1,155 @@
+//! A run's folder: its recipe, its stages and their scores.
+
+use std::collections::{BTreeMap, HashSet};
+use std::fs::{self, File, TryLockError};
+use std::path::{Path, PathBuf};
+
+use limn_data::ContentKey;
+use limn_metrics::Interval;
+use serde::{Deserialize, Serialize};
+
+use super::scores::Evaluation;
+use crate::error::{Error, InFile, Result};
+use crate::files::{read_lines, read_versioned, write_json, write_lines};
+use crate::model::Model;
+use crate::recipe::Recipe;
+
+const FORMAT: u32 = 1;
+const RECORD: &str = "run.json";
+const RECIPE: &str = "recipe.toml";
+const METRICS: &str = "metrics.jsonl";
+const TRAINED_IMAGES: &str = "trained-images.jsonl";
+const STAGES: &str = "stages";
+
+/// A finished stage.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct StageRecord {
+    pub stage: String,
+    #[serde(flatten)]
+    pub validation: Evaluation,
+    /// Its CIDEr minus the teacher's, with a 95% paired bootstrap interval. The teacher has none.
+    pub gain: Option<Interval>,
+}
+
+/// A line of `metrics.jsonl`.
+#[derive(Serialize, Deserialize)]
+pub(super) struct Metrics {
+    pub stage: String,
+    pub epoch: usize,
+    pub step: usize,
+    pub losses: BTreeMap<String, f32>,
+    pub cider: f64,
+}
+
+#[derive(Serialize, Deserialize)]
+struct RunRecord {
+    format: u32,
+    limn_version: String,
+    /// A hash of all that the run learns from and is validated on.
+    inputs: ContentKey,
+    /// The style that stages are validated in.
+    style: String,
+    stages: Vec<StageRecord>,
+}
+
+pub struct Run {
+    folder: PathBuf,
+    record: RunRecord,
+    pub recipe: Recipe,
+}
+
+impl Run {
+    pub fn open(folder: &Path) -> Result<Self> {
+        if !folder.join(RECORD).is_file() {
+            return Err(Error::file(folder, "it is not a run; give a folder that `limn train --out` wrote"));
+        }
+        let record = read_versioned(&folder.join(RECORD), FORMAT)?;
+        Ok(Self { folder: folder.to_owned(), record, recipe: Recipe::read(&folder.join(RECIPE))? })
+    }
+
+    /// The finished stages, in order.
+    pub fn stages(&self) -> &[StageRecord] {
+        &self.record.stages
+    }
+
+    pub fn style(&self) -> &str {
+        &self.record.style
+    }
+
+    /// The stage with the best validation CIDEr. A later one must beat an earlier one, not equal it.
+    pub fn chosen(&self) -> Option<&StageRecord> {
+        self.stages().iter().rev().max_by(|a, b| a.validation.cider.total_cmp(&b.validation.cider))
+    }
+
+    /// The model of the named stage, or of the chosen one.
+    pub fn model(&self, stage: Option<&str>) -> Result<Model> {
+        let unfinished = || Error::file(&self.folder, "no stage has finished; run its `limn train` command again");
+        let name = stage.unwrap_or(&self.chosen().ok_or_else(unfinished)?.stage);
+        let names: Vec<&str> = self.stages().iter().map(|record| record.stage.as_str()).collect();
+        if !names.contains(&name) {
+            return Err(Error::Usage(format!("the run has no stage {name}; it has: {}", names.join(", "))));
+        }
+        Model::load(&self.stage_folder(name))
+    }
+
+    /// Every image that any stage learns from.
+    pub fn trained_images(&self) -> Result<HashSet<ContentKey>> {
+        Ok(read_lines(&self.folder.join(TRAINED_IMAGES))?.into_iter().collect())
+    }
+
+    pub(super) fn stage_folder(&self, stage: &str) -> PathBuf {
+        self.folder.join(STAGES).join(stage)
+    }
+
+    /// Starts a run in `folder`, or takes up the one there if it has the same recipe and inputs.
+    /// No other process can do so until the returned file is closed.
+    pub(super) fn start(
+        folder: &Path,
+        recipe: &Recipe,
+        inputs: ContentKey,
+        style: &str,
+        trained: &[ContentKey],
+    ) -> Result<(Self, File)> {
+        let refuse = |reason: &str| Err(Error::file(folder, format!("{reason}; choose another --out")));
+        let lock_path = folder.join(".lock");
+        // The lock file is made first, so it tells a run that was stopped as it began from somebody's own files.
+        if !lock_path.exists() && !folder.join(RECORD).exists() {
+            let ours = [RECIPE, METRICS, TRAINED_IMAGES, STAGES].into_iter().find(|name| folder.join(name).exists());
+            if let Some(name) = ours {
+                return refuse(&format!("it is not a run, and its {name} would be overwritten"));
+            }
+        }
+        let lock = fs::create_dir_all(folder).and_then(|()| File::create(&lock_path)).in_file(folder)?;
+        match lock.try_lock() {
+            Err(TryLockError::WouldBlock) => return refuse("another limn is training in it"),
+            locked => locked.in_file(&lock_path)?,
+        }
+        if !folder.join(RECORD).exists() {
+            limn_data::write_atomic(&folder.join(RECIPE), recipe.to_toml().as_bytes())?;
+            write_lines(&folder.join(TRAINED_IMAGES), trained)?;
+            limn_data::write_atomic(&folder.join(METRICS), &[])?;
+            let limn_version = env!("CARGO_PKG_VERSION").into();
+            let record = RunRecord { format: FORMAT, limn_version, inputs, style: style.into(), stages: Vec::new() };
+            write_json(&folder.join(RECORD), &record)?;
+        }
+        match Self::open(folder)? {
+            run if run.recipe != *recipe => refuse(&format!("it holds a run with another recipe (see its {RECIPE})")),
+            run if run.record.inputs != inputs => refuse("it holds a run on other data"),
+            run => Ok((run, lock)),
+        }
+    }
+
+    /// Adds a line, in place of any that a stopped attempt wrote after its last checkpoint.
+    pub(super) fn log(&self, line: Metrics) -> Result<()> {
+        let path = self.folder.join(METRICS);
+        let mut lines: Vec<Metrics> = read_lines(&path)?;
+        lines.retain(|old| old.stage != line.stage || old.epoch < line.epoch);
+        lines.push(line);
+        write_lines(&path, lines)
+    }
+
+    pub(super) fn add_stage(&mut self, stage: StageRecord) -> Result<()> {
+        self.record.stages.push(stage);
+        write_json(&self.folder.join(RECORD), &self.record)
+    }
+}

@@ -1,0 +1,86 @@
+//! Self-training (Yang et al., section III-B): label, mix, continue from the labeller's weights, repeat.
+
+use limn_data::style::DENSE;
+use rand::Rng;
+
+use super::caption::CaptionLine;
+use super::photos::{self, Photo};
+use super::stages::{Stages, examples};
+use crate::error::Result;
+use crate::files::write_lines;
+use crate::generate::Writer;
+use crate::model::Model;
+use crate::recipe::SelfTraining;
+use crate::seed;
+use crate::text::Sentence;
+use crate::train::{Example, Schedule};
+
+/// A model with a smaller percentage of distinct validation captions has collapsed, and would teach only that.
+const COLLAPSED_BELOW: f64 = 2.0;
+/// More repeats of a tiny labelled set would only have it memorised.
+const MOST_REPEATS: usize = 8;
+
+pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo]) -> Result<()> {
+    let settings = stages.run.recipe.self_train.clone();
+    for round in (1..=settings.rounds).take_while(|_| !unlabelled.is_empty()) {
+        let best = &stages.run.chosen().expect("the teacher comes first").validation;
+        let one_caption = 100.0 / best.count as f64;
+        if best.count > 2 && best.fluency.distinct_captions < COLLAPSED_BELOW.max(1.5 * one_caption) {
+            stages.context.note("self-training is skipped: the model gives nearly every image the same caption");
+            break;
+        }
+        let stage = format!("self-train-{round}");
+        stages.complete(&stage, |stages| {
+            // A round that did not help is not built on.
+            let mut model = stages.run.model(None)?;
+            let pseudo = label(stages, &stage, &model, unlabelled, &settings)?;
+            let labelled = examples(&model, labelled)?;
+            let mixed = mix(&labelled, &pseudo, settings.labelled_share);
+            let SelfTraining { epochs, learning_rate, .. } = settings;
+            let schedule = Schedule { epochs, learning_rate, ..stages.run.recipe.train.clone() };
+            stages.fit(&stage, &mut model, stages.pretraining(), mixed, schedule)?;
+            Ok(model)
+        })?;
+    }
+    Ok(())
+}
+
+/// Writes the model's texts for the photos to the stage's `labels.jsonl`, and returns them as examples.
+fn label(
+    stages: &Stages,
+    stage: &str,
+    model: &Model,
+    photos: &[Photo],
+    settings: &SelfTraining,
+) -> Result<Vec<Example<Sentence>>> {
+    let main_style = stages.data.style.as_str();
+    let mut styles = vec![(main_style, settings.captions)];
+    if settings.dense > 0 && main_style != DENSE && model.vocabulary.flag(DENSE).is_ok() {
+        styles.push((DENSE, settings.dense));
+    }
+    let task = stages.context.task(format!("{stage}: labels"), styles.len() * photos.len());
+    let seed = seed::stream(stages.run.recipe.seed, stage).random();
+    let mut pseudo: Vec<_> = photos.iter().map(|photo| Example { image: photo.key, texts: Vec::new() }).collect();
+    let mut lines = Vec::new();
+    for (style, count) in styles {
+        let flag = model.vocabulary.flag(style)?;
+        let writer = Writer { seed, ..stages.writer(model, style, count, &settings.decode) };
+        let written = writer.write(stages.bank, &photos::keys(photos), |done| task.advance(done))?;
+        for ((photo, example), captions) in photos.iter().zip(&mut pseudo).zip(written) {
+            for caption in captions.into_iter().filter(|caption| !caption.cut_short) {
+                let tokens = model.vocabulary.encode(&caption.text, flag, model.architecture.max_tokens);
+                example.texts.push(Sentence { tokens, answer: None });
+                lines.push(CaptionLine::new(photo, style, caption));
+            }
+        }
+    }
+    write_lines(&stages.file(stage, "labels.jsonl"), lines)?;
+    Ok(pseudo)
+}
+
+/// `other`, with `labelled` repeated until it is about `share` of the texts.
+pub fn mix<'a, Text>(labelled: &'a [Example<Text>], other: &'a [Example<Text>], share: f64) -> Vec<&'a Example<Text>> {
+    let texts = |examples: &[Example<Text>]| examples.iter().map(|example| example.texts.len()).sum::<usize>() as f64;
+    let repeats = (share / (1.0 - share) * texts(other) / texts(labelled)).round() as usize;
+    std::iter::repeat_n(labelled, repeats.clamp(1, MOST_REPEATS)).flatten().chain(other).collect()
+}

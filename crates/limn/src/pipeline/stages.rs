@@ -1,0 +1,120 @@
+//! What all stages of a run share: training with validation, and the comparison with the teacher.
+
+use std::fs;
+use std::path::PathBuf;
+
+use limn_data::ContentKey;
+use limn_metrics::{References, paired_bootstrap};
+use rayon::prelude::*;
+
+use super::caption::CaptionLine;
+use super::photos::{self, Photo};
+use super::run::{Metrics, Run, StageRecord};
+use super::scores::{Evaluation, references};
+use super::training_data::TrainingData;
+use crate::context::Context;
+use crate::error::{InFile, Result};
+use crate::features::FeatureBank;
+use crate::files::{read_lines, write_lines};
+use crate::generate::{Decoding, Writer};
+use crate::model::Model;
+use crate::objective::Objective;
+use crate::objective::pretrain::Pretraining;
+use crate::text::Sentence;
+use crate::train::{self, EpochReport, Example, Lesson, Schedule};
+
+/// The stage that learns from the clean data alone.
+pub const TEACHER: &str = "teacher";
+const CHECKPOINT: &str = "checkpoint.safetensors";
+const VALIDATION: &str = "validation.jsonl";
+
+pub struct Stages<'a> {
+    pub context: &'a Context,
+    pub bank: &'a FeatureBank,
+    pub data: &'a TrainingData,
+    pub run: Run,
+    references: References,
+}
+
+impl<'a> Stages<'a> {
+    pub fn new(context: &'a Context, bank: &'a FeatureBank, data: &'a TrainingData, run: Run) -> Self {
+        let references = references(context, data.validation.iter().map(|photo| &photo.record), &data.style);
+        Self { context, bank, data, run, references }
+    }
+
+    pub fn file(&self, stage: &str, name: &str) -> PathBuf {
+        self.run.stage_folder(stage).join(name)
+    }
+
+    /// Unless the run already has this stage: trains it, saves it and scores it against the teacher.
+    pub fn complete(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<Model>) -> Result<()> {
+        if self.run.stages().iter().all(|done| done.stage != stage) {
+            let folder = self.run.stage_folder(stage);
+            fs::create_dir_all(&folder).in_file(&folder)?;
+            let model = train(self)?;
+            model.save(&folder)?;
+            let lines = self.validation_lines(&model)?;
+            write_lines(&self.file(stage, VALIDATION), &lines)?;
+            let captions = texts_of(lines);
+            let gain = (stage != TEACHER).then(|| {
+                let teachers = texts_of(read_lines(&self.file(TEACHER, VALIDATION))?);
+                let [before, after] =
+                    [&teachers, &captions].map(|captions| self.references.score(captions).cider_per_image);
+                Result::<_>::Ok(paired_bootstrap(&before, &after, self.run.recipe.seed))
+            });
+            let validation = Evaluation::of(&self.references, &captions);
+            self.run.add_stage(StageRecord { stage: stage.into(), validation, gain: gain.transpose()? })?;
+        }
+        let checkpoint = self.file(stage, CHECKPOINT);
+        if checkpoint.exists() { fs::remove_file(&checkpoint).in_file(&checkpoint) } else { Ok(()) }
+    }
+
+    /// Trains `model` as `stage`, validating and logging as it goes.
+    pub fn fit<O: Objective>(
+        &self,
+        stage: &str,
+        model: &mut Model,
+        objective: O,
+        examples: Vec<&Example<O::Text>>,
+        schedule: Schedule,
+    ) -> Result<()> {
+        let checkpoint = &self.file(stage, CHECKPOINT);
+        let lesson = Lesson { stage, objective, examples, schedule, seed: self.run.recipe.seed, checkpoint };
+        train::fit(self.context, model, &lesson, |model, EpochReport { epoch, step, losses }| {
+            let cider = self.references.score(&texts_of(self.validation_lines(model)?)).cider;
+            self.context.note(format!("{stage}, epoch {epoch}: validation CIDEr {cider:.1}"));
+            self.run.log(Metrics { stage: stage.into(), epoch, step, losses, cider })?;
+            Ok(cider)
+        })
+    }
+
+    pub fn pretraining(&self) -> Pretraining<'_> {
+        Pretraining { device: &self.context.device, bank: self.bank, settings: &self.run.recipe.objective }
+    }
+
+    pub fn writer<'b>(&'b self, model: &'b Model, style: &'b str, count: usize, decoding: &'b Decoding) -> Writer<'b> {
+        Writer { device: &self.context.device, model, style, count, decoding, seed: self.run.recipe.seed }
+    }
+
+    fn validation_lines(&self, model: &Model) -> Result<Vec<CaptionLine>> {
+        let TrainingData { validation, style, .. } = self.data;
+        let keys: Vec<ContentKey> = photos::keys(validation);
+        let captions = self.writer(model, style, 1, &self.run.recipe.decode).write(self.bank, &keys, drop)?;
+        let lines = validation.iter().zip(captions.into_iter().flatten());
+        Ok(lines.map(|(photo, caption)| CaptionLine::new(photo, style, caption)).collect())
+    }
+}
+
+fn texts_of(lines: Vec<CaptionLine>) -> Vec<String> {
+    lines.into_iter().map(|line| line.caption).collect()
+}
+
+/// The photos' own texts, as the model reads them.
+pub fn examples(model: &Model, photos: &[Photo]) -> Result<Vec<Example<Sentence>>> {
+    let example = |photo: &Photo| {
+        let texts =
+            photo.record.texts.iter().map(|text| model.vocabulary.sentence(text, model.architecture.max_tokens));
+        Ok(Example { image: photo.key, texts: texts.collect::<Result<_>>()? })
+    };
+    photos.par_iter().map(example).collect()
+}

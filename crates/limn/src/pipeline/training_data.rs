@@ -1,0 +1,126 @@
+//! Sorts a job's images into their roles, so that no validation image is learnt from.
+
+use std::collections::HashSet;
+
+use limn_data::{ContentKey, Text};
+
+use super::photos::{Photo, by_content, main_style};
+use crate::context::Context;
+use crate::error::{Error, Result};
+
+/// One clean image in this many is held out when no validation set is given.
+const HELD_OUT_ONE_IN: usize = 10;
+
+/// In each role, a picture occurs once.
+pub struct TrainingData {
+    pub clean: Vec<Photo>,
+    pub unlabelled: Vec<Photo>,
+    /// Each has a text in `style`.
+    pub validation: Vec<Photo>,
+    pub style: String,
+}
+
+impl TrainingData {
+    pub fn sort(context: &Context, [clean, unlabelled, validation]: [Vec<Photo>; 3]) -> Result<Self> {
+        let (mut clean, textless): (Vec<_>, Vec<_>) =
+            by_content(clean).into_iter().partition(|photo| !photo.record.texts.is_empty());
+        if !textless.is_empty() {
+            context.note(format!("{} images under --clean have no text and are left out", textless.len()));
+        }
+        let mut validation = by_content(validation);
+        let mut held: HashSet<ContentKey> = validation.iter().map(|photo| photo.key).collect();
+        let scored = if validation.is_empty() { &clean } else { &validation };
+        let learnt: HashSet<&String> = texts(&clean).map(|text| &text.style).collect();
+        let style = main_style(texts(scored).filter(|text| learnt.contains(&text.style)))
+            .ok_or_else(|| Error::Input("--val has no text in any style that --clean has".into()))?;
+        let has_style = |photo: &Photo| photo.texts_in(&style).next().is_some();
+
+        if validation.is_empty() {
+            // In the order of their hashes, so that neither the seed nor the order of the files changes the choice.
+            let mut keys: Vec<ContentKey> =
+                clean.iter().filter(|photo| has_style(photo)).map(|photo| photo.key).collect();
+            keys.sort();
+            held.extend(&keys[..keys.len().div_ceil(HELD_OUT_ONE_IN)]);
+            validation = clean.extract_if(.., |photo| held.contains(&photo.key)).collect();
+        }
+        validation.retain(has_style);
+
+        let mut unlabelled = by_content(unlabelled);
+        let leaked: usize = [&mut clean, &mut unlabelled]
+            .into_iter()
+            .map(|role| role.extract_if(.., |photo| held.contains(&photo.key)).count())
+            .sum();
+        if !clean.iter().any(has_style) {
+            let remedy = "give more clean images, or other images as --val";
+            return Err(Error::Input(format!(
+                "apart from the validation images, no clean image has a {style} text; {remedy}"
+            )));
+        }
+        if leaked > 0 {
+            context.note(format!("{leaked} training images are also validation images and are left out of training"));
+        }
+        held.extend(clean.iter().map(|photo| photo.key));
+        unlabelled.retain(|photo| !held.contains(&photo.key));
+        unlabelled.iter_mut().for_each(|photo| photo.record.texts.clear());
+        Ok(Self { clean, unlabelled, validation, style })
+    }
+
+    pub fn trained(&self) -> impl Iterator<Item = &Photo> {
+        self.clean.iter().chain(&self.unlabelled)
+    }
+
+    /// Changes with any picture or text and with its role, but not with the files' names.
+    pub fn fingerprint(&self, hasher: &mut blake3::Hasher) {
+        for role in [&self.clean, &self.unlabelled, &self.validation] {
+            hasher.update(&(role.len() as u64).to_le_bytes());
+            for photo in role {
+                let texts: Vec<_> =
+                    photo.record.texts.iter().map(|text| (&text.text, &text.style, &text.answer)).collect();
+                serde_json::to_writer(&mut *hasher, &(photo.key, texts)).expect("hashing cannot fail");
+            }
+        }
+    }
+}
+
+pub fn texts(photos: &[Photo]) -> impl Iterator<Item = &Text> {
+    photos.iter().flat_map(|photo| &photo.record.texts)
+}
+
+#[cfg(test)]
+mod tests {
+    use limn_data::{ImageRef, Record};
+    use proptest::prelude::*;
+
+    use super::*;
+    use crate::pipeline::photos::keys;
+
+    fn photos(pictures: &[u8]) -> Vec<Photo> {
+        let photo = |(index, picture): (usize, &u8)| {
+            let image = ImageRef { name: index.to_string(), path: index.to_string().into() };
+            let texts = vec![crate::testing::text("a dog", "caption")];
+            Photo { key: ContentKey::of(&[*picture]), record: Record { image, id: None, texts } }
+        };
+        pictures.iter().enumerate().map(photo).collect()
+    }
+
+    proptest! {
+        #![proptest_config(crate::testing::seeded(64))]
+
+        #[test]
+        fn every_picture_gets_exactly_one_role(
+            clean in prop::collection::vec(0..40u8, 0..40),
+            unlabelled in prop::collection::vec(0..60u8, 0..40),
+            validation in prop::collection::vec(0..60u8, 0..3),
+        ) {
+            let roles = [&[&clean[..], &[100, 101]].concat(), &unlabelled, &validation].map(|role| photos(role));
+            let given: HashSet<_> = roles.iter().flat_map(|role| keys(role)).collect();
+            let data = TrainingData::sort(&Context::quiet("unused".into()), roles).unwrap();
+            let sorted: Vec<_> = data.trained().chain(&data.validation).map(|photo| photo.key).collect();
+            prop_assert_eq!(sorted.len(), given.len());
+            prop_assert_eq!(HashSet::from_iter(sorted), given);
+            if validation.is_empty() {
+                prop_assert_eq!(data.validation.len(), (data.clean.len() + data.validation.len()).div_ceil(10));
+            }
+        }
+    }
+}

@@ -1,0 +1,4 @@
+//! Frozen public models, written on the engine's ops.
+
+pub mod hub;
+pub mod siglip;

@@ -1,0 +1,195 @@
+//! SigLIP's vision tower (Zhai et al. 2023), in the layout of transformers' `SiglipModel`.
+
+use std::path::Path;
+
+use limn_engine::{Activation, Device, Linear, Norm, ParamId, Params, Tape, Tensor, Visibility};
+use serde::Deserialize;
+
+use crate::error::{Error, Result};
+use crate::files::read_json;
+use crate::nn::builder::Builder;
+use crate::nn::layers::{FeedForward, Layer, LayerShape, NormPlace, run_stack};
+use crate::nn::weights::{WeightFile, renamed};
+
+/// One tower's part of `config.json`. Absent keys have transformers' defaults.
+#[derive(Clone, Debug, Deserialize)]
+#[serde(default)]
+pub struct TowerConfig {
+    pub hidden_size: usize,
+    intermediate_size: usize,
+    num_attention_heads: usize,
+    num_hidden_layers: usize,
+    hidden_act: String,
+    layer_norm_eps: f32,
+    pub image_size: usize,
+    pub patch_size: usize,
+}
+
+impl Default for TowerConfig {
+    fn default() -> Self {
+        Self {
+            hidden_size: 768,
+            intermediate_size: 3072,
+            num_attention_heads: 12,
+            num_hidden_layers: 12,
+            hidden_act: "gelu_pytorch_tanh".into(),
+            layer_norm_eps: 1e-6,
+            image_size: 224,
+            patch_size: 16,
+        }
+    }
+}
+
+impl TowerConfig {
+    /// Patches along each edge of the image.
+    pub fn side(&self) -> usize {
+        self.image_size / self.patch_size
+    }
+
+    fn is_supported(&self) -> bool {
+        let sizes = [self.hidden_size, self.intermediate_size, self.num_attention_heads, self.patch_size];
+        self.hidden_act == Self::default().hidden_act
+            && !sizes.contains(&0)
+            && self.hidden_size.is_multiple_of(self.num_attention_heads)
+    }
+
+    fn layer_shape(&self) -> LayerShape {
+        LayerShape {
+            activation: Activation::GeluTanh,
+            norm: NormPlace::Pre,
+            epsilon: self.layer_norm_eps,
+            ..LayerShape::bert(self.hidden_size, self.num_attention_heads, self.intermediate_size, 0.0)
+        }
+    }
+}
+
+#[derive(Clone, Debug, Default, Deserialize)]
+#[serde(default)]
+pub struct SiglipConfig {
+    model_type: String,
+    pub vision_config: TowerConfig,
+}
+
+impl SiglipConfig {
+    pub fn read(path: &Path) -> Result<Self> {
+        let config: Self = read_json(path)?;
+        if config.model_type != "siglip" || !config.vision_config.is_supported() {
+            return Err(Error::file(path, "it is not a SigLIP model such as google/siglip-base-patch16-224"));
+        }
+        Ok(config)
+    }
+}
+
+pub struct VisionTower {
+    pub config: TowerConfig,
+    params: Params,
+    patch_embedding: Linear,
+    positions: ParamId,
+    layers: Vec<Layer>,
+    final_norm: Norm,
+    probe: ParamId,
+    head_query: Linear,
+    head_key_value: Linear,
+    head_output: Linear,
+    head_feed_forward: FeedForward,
+}
+
+/// What the tower gives for a batch of images.
+pub struct VisionOutput {
+    /// `[images, width]`, in the space it shares with the text tower.
+    pub pooled: Tensor,
+    /// `[images x patches, width]`, row by row.
+    pub patches: Tensor,
+}
+
+impl VisionTower {
+    pub const PREFIX: &str = "vision_model.";
+
+    pub fn load(config: TowerConfig, file: &WeightFile) -> Result<Self> {
+        let (shape, width) = (config.layer_shape(), config.hidden_size);
+        let mut builder = Builder::default();
+        let patch_embedding = builder.linear("embeddings.patch_embedding", 3 * config.patch_size.pow(2), width);
+        let positions = builder.matrix("embeddings.position_embedding.weight", config.side().pow(2), width);
+        let layers = Layer::stack(&mut builder, "encoder.layers", config.num_hidden_layers, shape);
+        let final_norm = builder.norm("post_layernorm", width, shape.epsilon);
+        let probe = builder.matrix("head.probe", 1, width);
+        let head_input = builder.linear("head.attention.in_proj", width, 3 * width);
+        let head_output = builder.linear("head.attention.out_proj", width, width);
+        let head_feed_forward = FeedForward::new(&mut builder, "head.feed_forward", shape);
+        file.load(&mut builder.params, |name| checkpoint_names(Self::PREFIX, name))?;
+
+        // The checkpoint holds the pooling head's queries, keys and values as one matrix.
+        let head_query = builder.linear("head.query", width, width);
+        let head_key_value = builder.linear("head.key_value", width, 2 * width);
+        let mut params = builder.params;
+        for part in [|layer: Linear| layer.weight, |layer: Linear| layer.bias] {
+            let joined = params.get(part(head_input)).clone();
+            let (query, key_value) = joined.values().split_at(joined.values().len() / 3);
+            params.values_mut(part(head_query)).copy_from_slice(query);
+            params.values_mut(part(head_key_value)).copy_from_slice(key_value);
+        }
+        Ok(Self {
+            config,
+            params,
+            patch_embedding,
+            positions,
+            layers,
+            final_norm,
+            probe,
+            head_query,
+            head_key_value,
+            head_output,
+            head_feed_forward,
+        })
+    }
+
+    /// An RGB image of the tower's size as rows of patches, each channel by channel, scaled to -1..1.
+    pub fn patches_of(&self, rgb: &[u8]) -> Vec<f32> {
+        let TowerConfig { image_size, patch_size, .. } = self.config;
+        let side = self.config.side();
+        let mut patches = Vec::with_capacity(rgb.len());
+        for patch in 0..side * side {
+            let corner = (patch / side * image_size + patch % side) * patch_size;
+            for (channel, y) in (0..3).flat_map(|channel| (0..patch_size).map(move |y| (channel, y))) {
+                let row = &rgb[3 * (corner + y * image_size)..][..3 * patch_size];
+                patches.extend(row.chunks_exact(3).map(|pixel| f32::from(pixel[channel]) / 127.5 - 1.0));
+            }
+        }
+        patches
+    }
+
+    /// Takes the images' [`Self::patches_of`], one after another.
+    pub fn forward(&self, device: &Device, patches: &[f32]) -> VisionOutput {
+        let tape = Tape::inference(device, &self.params);
+        let patches = tape.constant(patches, 3 * self.config.patch_size.pow(2));
+        let count = self.config.side().pow(2);
+        let images = patches.rows() / count;
+        let places: Vec<usize> = (0..patches.rows()).map(|row| row % count).collect();
+        let positions = tape.gather(&tape.param(self.positions), &places);
+        let states = tape.scaled_sum(&tape.linear(&patches, self.patch_embedding), &positions, 1.0);
+        let states = run_stack(&self.layers, &tape, states, &Visibility::within(vec![count; images], false));
+        let patches = tape.layer_norm(&states, self.final_norm);
+
+        let probes = tape.gather(&tape.linear(&tape.param(self.probe), self.head_query), &vec![0; images]);
+        let keys_values = tape.linear(&patches, self.head_key_value);
+        let visibility = Visibility::between(vec![(1, count); images]);
+        let mixed = tape.attention(&probes, &keys_values, self.config.num_attention_heads, &visibility, 0.0);
+        let pooled = self.head_feed_forward.forward(&tape, &tape.linear(&mixed, self.head_output));
+        VisionOutput { pooled, patches }
+    }
+}
+
+fn checkpoint_names(prefix: &str, name: &str) -> Vec<String> {
+    let renames: &[(&str, &[&str])] = &[
+        ("attention.query", &["self_attn.q_proj"]),
+        ("attention.key_value", &["self_attn.k_proj", "self_attn.v_proj"]),
+        ("attention.output", &["self_attn.out_proj"]),
+        ("attention.norm", &["layer_norm1"]),
+        ("head.feed_forward.norm", &["head.layernorm"]),
+        ("feed_forward.norm", &["layer_norm2"]),
+        ("feed_forward.inner", &["mlp.fc1"]),
+        ("feed_forward.output", &["mlp.fc2"]),
+        ("in_proj.", &["in_proj_"]),
+    ];
+    renamed(&format!("{prefix}{name}"), renames)
+}

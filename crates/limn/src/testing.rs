@@ -1,0 +1,44 @@
+//! Small inputs that unit tests share.
+
+use limn_data::Text;
+use proptest::test_runner::{Config, RngSeed};
+use rand::Rng;
+
+use crate::Recipe;
+use crate::features::{ExtractorSpec, Layout};
+use crate::model::{Architecture, Model};
+use crate::text::{Pieces, Vocabulary};
+
+pub const LAYOUT: Layout = Layout { grid: 2, width: 6 };
+
+pub fn seeded(cases: u32) -> Config {
+    Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
+}
+
+pub fn text(text: &str, style: &str) -> Text {
+    Text { text: text.into(), style: style.into(), answer: None, bounds: None }
+}
+
+pub fn vocabulary() -> Vocabulary {
+    let caption = text("a dog runs with the red ball in a park near two old men .", "caption");
+    let question = Text { answer: Some("red".into()), ..text("what colour ?", "question") };
+    Vocabulary::build(&Pieces::none(), &[&caption, &question], &[], None)
+}
+
+/// An untrained model whose weights are large enough for every input to matter.
+pub fn model(seed: u64) -> Model {
+    let sizes = Recipe::load("default", &[]).unwrap().model;
+    let architecture = Architecture { width: 16, heads: 2, inner: 24, object_codes: 4, attribute_codes: 3, ..sizes };
+    let extractor = ExtractorSpec { source: "none".into(), identity: "none".into(), layout: LAYOUT };
+    let mut model = Model::new(architecture, vocabulary(), extractor, seed);
+    let mut random = crate::seed::stream(seed, "test weights");
+    for id in model.params.ids() {
+        model.params.values_mut(id).iter_mut().for_each(|value| *value += random.random_range(-0.5..0.5));
+    }
+    model
+}
+
+pub fn features(images: usize, seed: u64) -> Vec<f32> {
+    let mut random = crate::seed::stream(seed, "test features");
+    (0..images * LAYOUT.values()).map(|_| random.random_range(-1.0..1.0)).collect()
+}

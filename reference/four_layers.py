@@ -1,0 +1,48 @@
+"""One training step of four BERT layers in PyTorch: the baseline for `crates/limn/benches/four_layers.rs`."""
+
+import statistics
+import time
+from collections.abc import Callable
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+
+WIDTH, HEADS, INNER, SEQUENCES, LENGTH = 512, 8, 2048, 32, 56
+WARM_UP_STEPS, TIMED_STEPS = 2, 5
+
+
+class BertLayer(nn.Module):
+    def __init__(self) -> None:
+        super().__init__()
+        self.projections = nn.Linear(WIDTH, 3 * WIDTH)
+        self.attention_output = nn.Linear(WIDTH, WIDTH)
+        self.attention_norm = nn.LayerNorm(WIDTH, eps=1e-12)
+        self.feed_forward = nn.Sequential(nn.Linear(WIDTH, INNER), nn.GELU(), nn.Linear(INNER, WIDTH))
+        self.output_norm = nn.LayerNorm(WIDTH, eps=1e-12)
+
+    def forward(self, states: Tensor) -> Tensor:
+        queries, keys, values = self.projections(states).unflatten(-1, (3, HEADS, -1)).permute(2, 0, 3, 1, 4)
+        mixed = functional.scaled_dot_product_attention(queries, keys, values).transpose(1, 2).flatten(2)
+        states = self.attention_norm(states + self.attention_output(mixed))
+        return self.output_norm(states + self.feed_forward(states))
+
+
+def timer(compiled: bool) -> Callable[[], float]:
+    """A function that returns the median seconds of a bf16 step."""
+    layers = nn.Sequential(*(BertLayer() for _ in range(4)))
+    forward = torch.compile(layers) if compiled else layers
+    optimiser = torch.optim.AdamW(layers.parameters(), lr=1e-4, fused=True)
+    inputs, targets = torch.randn(2, SEQUENCES, LENGTH, WIDTH)
+
+    def step() -> float:
+        start = time.perf_counter()
+        with torch.autocast("cpu", dtype=torch.bfloat16):
+            loss = functional.mse_loss(forward(inputs), targets)
+        loss.backward()
+        nn.utils.clip_grad_norm_(layers.parameters(), 1.0)
+        optimiser.step()
+        optimiser.zero_grad()
+        return time.perf_counter() - start
+
+    return lambda: statistics.median([step() for _ in range(WARM_UP_STEPS + TIMED_STEPS)][WARM_UP_STEPS:])
