@@ -102,6 +102,7 @@ impl Recipe {
             ("train.epochs", train.epochs, 1 << 20),
             ("train.batch_size", train.batch_size, 1 << 16),
             ("train.texts_per_image", train.texts_per_image, 1 << 16),
+            ("train.validations", train.validations, 1 << 20),
             ("self_train.captions", self_train.captions, Decoding::MOST),
             ("self_train.epochs", self_train.epochs, 1 << 20),
         ] {

@@ -9,8 +9,10 @@ use limn_data::Picture;
 /// Pixels along the edge of one grid cell.
 const CELL: usize = 32;
 const DIRECTIONS: usize = 12;
-/// The mean colour, the colour that stands out, and the share of edges in each direction.
-pub const WIDTH: usize = 3 + 3 + DIRECTIONS;
+/// Three levels of each of red, green and blue.
+const COLOURS: usize = 27;
+/// The share of what stands out that has each colour, then the share of edges in each direction.
+pub const WIDTH: usize = COLOURS + DIRECTIONS;
 
 /// The whole picture's row, then each cell's.
 pub fn extract(picture: &Picture, grid: usize) -> Vec<f32> {
@@ -32,16 +34,13 @@ fn describe(pixel: impl Fn(usize, usize) -> [f32; 3]) -> [f32; WIDTH] {
     for (x, y) in (1..CELL - 1).flat_map(|y| (1..CELL - 1).map(move |x| (x, y))) {
         let weight = contrast(x, y);
         contrast_total += weight;
-        for (channel, value) in pixel(x, y).into_iter().enumerate() {
-            row[channel] += value / ((CELL - 2) * (CELL - 2)) as f32;
-            row[3 + channel] += value * weight;
-        }
+        row[pixel(x, y).into_iter().fold(0, |colour, value| 3 * colour + (value * 2.99) as usize)] += weight;
         let (across, down) = (contrast(x + 1, y) - contrast(x - 1, y), contrast(x, y + 1) - contrast(x, y - 1));
         let direction = (down.atan2(across).rem_euclid(TAU) / TAU * DIRECTIONS as f32).round() as usize % DIRECTIONS;
-        row[6 + direction] += across.hypot(down);
+        row[COLOURS + direction] += across.hypot(down);
         edge_total += across.hypot(down);
     }
-    row[3..6].iter_mut().for_each(|value| *value /= contrast_total);
-    row[6..].iter_mut().for_each(|value| *value /= edge_total);
+    row[..COLOURS].iter_mut().for_each(|value| *value /= contrast_total);
+    row[COLOURS..].iter_mut().for_each(|value| *value /= edge_total);
     row
 }

@@ -26,7 +26,7 @@ pub struct Decoder<'a, 'weights> {
 impl<'a, 'weights> Decoder<'a, 'weights> {
     /// Starts one sequence, holding `[CLS]`, for each image of `features`.
     pub fn new(model: &'a Model, tape: &'a Tape<'weights>, features: &[f32]) -> Self {
-        let memory = model.ucm.remember(tape, &model.ucm.encode_regions(tape, features));
+        let memory = model.ucm.remember(tape, &model.ucm.encode_images(tape, features));
         let count = features.len() / model.extractor.layout.values();
         let mut decoder = Self { model, tape, memory, images: (0..count).collect(), length: 0, cache: Vec::new() };
         decoder.advance(&(0..count).map(|parent| Extension { parent, token: CLS }).collect::<Vec<_>>());
@@ -83,7 +83,7 @@ mod tests {
         ) {
             let (device, model, features) = (Device::f32(), testing::model(seed), testing::features(3, seed));
             let tape = Tape::inference(&device, &model.params);
-            let memory = model.ucm.remember(&tape, &model.ucm.encode_regions(&tape, &features));
+            let memory = model.ucm.remember(&tape, &model.ucm.encode_images(&tape, &features));
             let mut decoder = Decoder::new(&model, &tape, &features);
             let mut sequences: Vec<(usize, Vec<usize>)> = (0..3).map(|image| (image, vec![CLS])).collect();
             for step in steps {

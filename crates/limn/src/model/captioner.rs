@@ -6,7 +6,7 @@ use limn_data::ContentKey;
 use limn_engine::{ParamId, Params, Tape, Tensor};
 
 use super::heads::Heads;
-use super::statistics::Statistics;
+use super::statistics::{Statistics, column_means};
 use super::ucm::{Architecture, ImageMemory, Prompt, TextRows, Ucm};
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, FeatureBank};
@@ -69,7 +69,7 @@ impl Model {
         extractor.expect_same(&self.extractor)
     }
 
-    /// Takes over what `earlier` has learnt. Tokens and answers that are new keep their starting values.
+    /// Takes over what `earlier` has learnt.
     pub fn inherit(&mut self, earlier: &Self) {
         let by_name: HashMap<&str, ParamId> = earlier.params.ids().map(|id| (earlier.params.name(id), id)).collect();
         let answer_layer = self.heads.answer.as_ref().map(|head| head.output);
@@ -88,13 +88,16 @@ impl Model {
     }
 }
 
-/// Each table has one equal part for each of its labels.
+/// Each table has one equal part for each of its labels. A new label starts near the mean of the old ones: at its
+/// random starting values it would be likelier than most of them, and thousands such would swamp the output.
 fn copy_by_label(target: &mut [f32], target_labels: &[String], source: &[f32], source_labels: &[String]) {
     let size = source.len() / source_labels.len();
     let parts: HashMap<&String, &[f32]> = source_labels.iter().zip(source.chunks(size)).collect();
+    let mean = column_means(source.chunks(size), size, |_, value| value);
     for (label, target) in target_labels.iter().zip(target.chunks_mut(size)) {
-        if let Some(part) = parts.get(label) {
-            target.copy_from_slice(part);
+        match parts.get(label) {
+            Some(part) => target.copy_from_slice(part),
+            None => target.iter_mut().zip(&mean).for_each(|(value, mean)| *value = mean + 0.25 * *value),
         }
     }
 }
@@ -110,7 +113,7 @@ mod tests {
 
     fn logits(model: &Model, device: &Device, features: &[f32], sentences: &[Prompt]) -> Tensor {
         let tape = Tape::inference(device, &model.params);
-        model.next_word_logits(&tape, &model.ucm.remember(&tape, &model.ucm.encode_regions(&tape, features)), sentences)
+        model.next_word_logits(&tape, &model.ucm.remember(&tape, &model.ucm.encode_images(&tape, features)), sentences)
     }
 
     proptest! {

@@ -7,4 +7,4 @@ mod storage;
 mod ucm;
 
 pub use captioner::Model;
-pub use ucm::{Architecture, ImageMemory, Prompt, TextRows};
+pub use ucm::{Architecture, EncodedImages, ImageMemory, Prompt, TextRows};

@@ -111,7 +111,11 @@ impl Statistics {
     }
 }
 
-fn column_means<'a>(rows: impl Iterator<Item = &'a [f32]>, width: usize, term: impl Fn(usize, f32) -> f32) -> Vec<f32> {
+pub(super) fn column_means<'a>(
+    rows: impl Iterator<Item = &'a [f32]>,
+    width: usize,
+    term: impl Fn(usize, f32) -> f32,
+) -> Vec<f32> {
     let (mut sums, mut count) = (vec![0.0; width], 0.0);
     for row in rows {
         sums.iter_mut().zip(row).enumerate().for_each(|(col, (sum, &value))| *sum += term(col, value));

@@ -21,6 +21,7 @@ pub struct Architecture {
     pub region_layers: usize,
     pub cross_layers: usize,
     pub norm: NormPlace,
+    pub image_in_words: bool,
     pub max_tokens: usize,
     pub dropout: f64,
     pub feature_dropout: f64,
@@ -61,8 +62,17 @@ impl TextRows {
     }
 }
 
+/// A batch of images after the region encoder.
+pub struct EncodedImages {
+    /// `[images x regions, width]`.
+    regions: Tensor,
+    /// `[images, width]`, for `image_in_words`.
+    whole: Option<Tensor>,
+}
+
 /// What the one-way branch needs of a batch of images.
 pub struct ImageMemory {
+    whole: Option<Tensor>,
     /// The regions' keys and values in each cross layer.
     keys_values: Vec<Tensor>,
     /// The regions as they enter the last cross layer.
@@ -84,6 +94,8 @@ pub struct Ucm {
     text_norm: Norm,
     features: (Linear, Norm),
     boxes: (Linear, Norm),
+    /// The whole-image feature's own way into the words. Cross-attention would need many examples to find it.
+    whole: Option<(Linear, Norm)>,
     text_layers: Vec<Layer>,
     region_layers: Vec<Layer>,
     cross_layers: Vec<CrossLayer>,
@@ -99,10 +111,21 @@ impl Ucm {
     pub(super) fn new(builder: &mut Builder, architecture: &Architecture, tokens: usize, layout: Layout) -> Self {
         let shape = architecture.layer_shape();
         let LayerShape { width, epsilon, dropout, .. } = shape;
-        let mut projection = |name: &str, inputs: usize| {
-            (builder.linear(name, inputs, width), builder.norm(&format!("{name}_norm"), width, epsilon))
+        let mut projection = |name: &str, inputs: usize, gain: f32| {
+            let norm = builder.norm(&format!("{name}_norm"), width, epsilon);
+            builder.params.values_mut(norm.weight).fill(gain);
+            (builder.linear(name, inputs, width), norm)
         };
-        let (features, boxes) = (projection("regions.features", layout.width), projection("regions.boxes", 4));
+        // The two are averaged. Boxes start fainter, as they are the same for every image.
+        let features = projection("regions.features", layout.width, 2.0);
+        let boxes = projection("regions.boxes", 4, 0.7);
+        let whole = architecture.image_in_words.then(|| projection("regions.whole", layout.width, 1.0));
+        // The norm discards scale. Without a bias, boxes that differ only in size would start out the same.
+        builder.randomise(boxes.0.bias, 0.2);
+        for row in 0..width {
+            let at_centre = 0.5 * builder.params.get(boxes.0.weight).row(row).iter().sum::<f32>();
+            builder.params.values_mut(boxes.0.bias)[row] -= at_centre;
+        }
         let cross_layers = (0..architecture.cross_layers).map(|index| CrossLayer {
             cross: Attention::new(builder, &format!("cross.{index}.attention"), shape),
             text: Layer::new(builder, &format!("cross.{index}.text"), shape),
@@ -120,6 +143,7 @@ impl Ucm {
             final_region_norm: has_final_norms.then(|| builder.norm("regions.final_norm", width, epsilon)),
             features,
             boxes,
+            whole,
             layout,
             dropout,
             feature_dropout: architecture.feature_dropout as f32,
@@ -136,26 +160,30 @@ impl Ucm {
         Visibility::within(vec![self.layout.regions(); regions.rows() / self.layout.regions()], false)
     }
 
-    /// The region encoder: standardised features of `[images x regions, feature width]` to as many rows of `width`.
-    pub fn encode_regions(&self, tape: &Tape, features: &[f32]) -> Tensor {
+    /// The region encoder, on standardised features of `[images x regions, feature width]`.
+    pub fn encode_images(&self, tape: &Tape, features: &[f32]) -> EncodedImages {
         let project = |x: &Tensor, (linear, norm): (Linear, Norm)| tape.layer_norm(&tape.linear(x, linear), norm);
         let features = tape.dropout(tape.constant(features, self.layout.width), self.feature_dropout);
         let places: Vec<usize> = (0..features.rows()).map(|row| row % self.layout.regions()).collect();
         let boxes = tape.gather(&project(&tape.constant(&self.layout.boxes(), 4), self.boxes), &places);
         let states = tape.dropout(tape.scaled_sum(&project(&features, self.features), &boxes, 0.5), self.dropout);
-        run_stack(&self.region_layers, tape, states, &self.among_regions(&features))
+        let whole_rows: Vec<usize> = (0..features.rows()).step_by(self.layout.regions()).collect();
+        EncodedImages {
+            regions: run_stack(&self.region_layers, tape, states, &self.among_regions(&features)),
+            whole: self.whole.map(|whole| project(&tape.gather(&features, &whole_rows), whole)),
+        }
     }
 
     /// Carries encoded regions through the cross layers of the one-way branch, as far as the text reads them.
-    pub fn remember(&self, tape: &Tape, regions: &Tensor) -> ImageMemory {
-        let (mut states, mut keys_values) = (regions.clone(), Vec::new());
+    pub fn remember(&self, tape: &Tape, images: &EncodedImages) -> ImageMemory {
+        let (mut states, mut keys_values) = (images.regions.clone(), Vec::new());
         for (index, layer) in self.cross_layers.iter().enumerate() {
             keys_values.push(layer.cross.keys_values(tape, &layer.cross.enter(tape, &states)));
             if index + 1 < self.cross_layers.len() {
                 states = layer.regions.forward(tape, &states, &self.among_regions(&states));
             }
         }
-        ImageMemory { keys_values, states }
+        ImageMemory { whole: images.whole.clone(), keys_values, states }
     }
 
     /// The one-way branch's region outputs, which only the region losses read.
@@ -187,6 +215,7 @@ impl Ucm {
         };
         let mut states =
             self.text_layers.iter().fold(self.embed(tape, text), |states, layer| text_layer(layer, &states));
+        states = add_whole_image(tape, states, text, &memory.whole);
         for (layer, regions) in self.cross_layers.iter().zip(&memory.keys_values) {
             states = layer.cross.read(tape, &layer.cross.enter(tape, &states), regions, &to_regions);
             states = text_layer(&layer.text, &states);
@@ -195,17 +224,18 @@ impl Ucm {
     }
 
     /// The two-way branch: the outputs for each prompt's tokens, and for its own copy of its image's regions.
-    pub fn two_way(&self, tape: &Tape, regions: &Tensor, prompts: &[Prompt]) -> (Tensor, Tensor) {
+    pub fn two_way(&self, tape: &Tape, images: &EncodedImages, prompts: &[Prompt]) -> (Tensor, Tensor) {
         let count = self.layout.regions();
         let rows = TextRows::new(prompts, false);
         let copies: Vec<usize> =
             prompts.iter().flat_map(|prompt| prompt.image * count..(prompt.image + 1) * count).collect();
-        let mut regions = tape.gather(regions, &copies);
+        let text = run_stack(&self.text_layers, tape, self.embed(tape, &rows), &rows.among_themselves);
+        let mut text = add_whole_image(tape, text, &rows, &images.whole);
+        let mut regions = tape.gather(&images.regions, &copies);
         let among_regions = self.among_regions(&regions);
         let to_regions = Visibility::between(prompts.iter().map(|prompt| (prompt.tokens.len(), count)));
         let to_text = Visibility::between(prompts.iter().map(|prompt| (count, prompt.tokens.len())));
 
-        let mut text = run_stack(&self.text_layers, tape, self.embed(tape, &rows), &rows.among_themselves);
         for CrossLayer { cross, text: text_layer, regions: region_layer } in &self.cross_layers {
             let (words, parts) = (cross.enter(tape, &text), cross.enter(tape, &regions));
             text = cross.read(tape, &words, &cross.keys_values(tape, &parts), &to_regions);
@@ -215,6 +245,12 @@ impl Ucm {
         }
         (finish(tape, text, self.final_text_norm), finish(tape, regions, self.final_region_norm))
     }
+}
+
+fn add_whole_image(tape: &Tape, states: Tensor, text: &TextRows, whole: &Option<Tensor>) -> Tensor {
+    whole
+        .as_ref()
+        .map_or_else(|| states.clone(), |whole| tape.scaled_sum(&states, &tape.gather(whole, &text.images), 1.0))
 }
 
 fn finish(tape: &Tape, states: Tensor, norm: Option<Norm>) -> Tensor {

@@ -6,8 +6,8 @@ use rand_distr::StandardNormal;
 
 use crate::seed::Random;
 
-/// BERT's standard deviation for starting weights.
-const DEVIATION: f32 = 0.02;
+/// The starting scale of a block's last layer. Near zero, a new block passes its input on instead of scrambling it.
+const BLOCK_OUTPUT_GAIN: f32 = 0.1;
 
 #[derive(Default)]
 pub struct Builder {
@@ -21,17 +21,30 @@ impl Builder {
         Self { params: Params::default(), random: Some(random) }
     }
 
+    /// Rows of about unit length. BERT's fixed deviation of 0.02 is too small for narrow models, which then learn slowly.
     pub fn matrix(&mut self, name: &str, rows: usize, cols: usize) -> ParamId {
         let id = self.params.add(name, rows, cols);
-        if let Some(random) = &mut self.random {
-            self.params.values_mut(id).fill_with(|| DEVIATION * random.sample::<f32, _>(StandardNormal));
-        }
+        self.randomise(id, 1.0 / (cols as f32).sqrt());
         id
+    }
+
+    pub fn randomise(&mut self, id: ParamId, deviation: f32) {
+        if let Some(random) = &mut self.random {
+            self.params.values_mut(id).fill_with(|| deviation * random.sample::<f32, _>(StandardNormal));
+        }
     }
 
     pub fn linear(&mut self, name: &str, inputs: usize, outputs: usize) -> Linear {
         let weight = self.matrix(&format!("{name}.weight"), outputs, inputs);
         Linear { weight, bias: self.params.add(&format!("{name}.bias"), 1, outputs) }
+    }
+
+    pub fn block_output(&mut self, name: &str, inputs: usize, outputs: usize) -> Linear {
+        let layer = self.linear(name, inputs, outputs);
+        if self.random.is_some() {
+            self.params.values_mut(layer.weight).iter_mut().for_each(|value| *value *= BLOCK_OUTPUT_GAIN);
+        }
+        layer
     }
 
     pub fn norm(&mut self, name: &str, width: usize, epsilon: f32) -> Norm {

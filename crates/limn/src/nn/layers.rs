@@ -42,7 +42,7 @@ struct Residual {
 
 impl Residual {
     fn new(builder: &mut Builder, name: &str, inputs: usize, shape: LayerShape) -> Self {
-        let output = builder.linear(&format!("{name}.output"), inputs, shape.width);
+        let output = builder.block_output(&format!("{name}.output"), inputs, shape.width);
         Self { output, norm: builder.norm(&format!("{name}.norm"), shape.width, shape.epsilon), shape }
     }
 

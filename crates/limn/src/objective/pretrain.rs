@@ -8,7 +8,7 @@ use super::masking::{Pair, hide_regions};
 use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
-use crate::model::{Model, Prompt};
+use crate::model::{EncodedImages, Model, Prompt};
 use crate::seed::Random;
 use crate::text::Sentence;
 
@@ -87,10 +87,10 @@ impl Objective for Pretraining<'_> {
 /// Runs both branches on one encoding of the images.
 pub fn add_losses(model: &Model, tape: &Tape, batch: &Batch, settings: &Settings) -> Losses {
     let mut step = Step { model, tape, batch, settings, losses: Losses::new() };
-    let regions = model.ucm.encode_regions(tape, &batch.features);
-    step.one_way(&regions);
+    let images = model.ucm.encode_images(tape, &batch.features);
+    step.one_way(&images);
     if !batch.two_way.is_empty() {
-        step.two_way(&regions);
+        step.two_way(&images);
     }
     step.losses
 }
@@ -118,9 +118,9 @@ impl Step<'_, '_> {
         });
     }
 
-    fn one_way(&mut self, regions: &Tensor) {
+    fn one_way(&mut self, images: &EncodedImages) {
         let Self { model, tape, batch, settings, .. } = *self;
-        let memory = model.ucm.remember(tape, regions);
+        let memory = model.ucm.remember(tape, images);
         let sentences: Vec<Prompt> =
             batch.one_way.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
         let words: Vec<usize> = sentences.iter().flat_map(|sentence| &sentence.tokens[2..]).copied().collect();
@@ -139,12 +139,12 @@ impl Step<'_, '_> {
         }
     }
 
-    fn two_way(&mut self, regions: &Tensor) {
+    fn two_way(&mut self, images: &EncodedImages) {
         let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
         let pairs = &batch.two_way;
         let prompts: Vec<Prompt> =
             pairs.iter().map(|pair| Prompt { image: pair.image, tokens: &pair.tokens }).collect();
-        let (text, regions) = model.ucm.two_way(tape, regions, &prompts);
+        let (text, regions) = model.ucm.two_way(tape, images, &prompts);
         let starts = pairs.iter().scan(0, |end, pair| Some(std::mem::replace(end, *end + pair.tokens.len())));
         let starts: Vec<usize> = starts.collect();
 

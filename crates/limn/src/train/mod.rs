@@ -19,8 +19,6 @@ use crate::model::Model;
 use crate::objective::Objective;
 use crate::seed;
 
-/// A stage of many short epochs is validated this often, not after each.
-const MOST_VALIDATIONS: usize = 8;
 /// Past the first checkpoint, one is written only when at least this much work would be lost.
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
 
@@ -73,7 +71,7 @@ pub fn fit<O: Objective>(
 
         state.epochs_done = epoch + 1;
         let epochs_left = plan.epochs - state.epochs_done;
-        if epochs_left.is_multiple_of(plan.epochs.div_ceil(MOST_VALIDATIONS)) {
+        if epochs_left.is_multiple_of(plan.epochs.div_ceil(lesson.schedule.validations)) {
             let losses = totals.into_iter().map(|(name, (sum, count))| (name.to_owned(), sum / count)).collect();
             let score =
                 validate(model, EpochReport { epoch: epoch + 1, step: (epoch + 1) * plan.steps_per_epoch, losses })?;

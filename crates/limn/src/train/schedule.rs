@@ -19,6 +19,7 @@ pub struct Schedule {
     pub warmup: f64,
     pub weight_decay: f64,
     pub clip_norm: f64,
+    pub validations: usize,
 }
 
 /// An image and all its training texts.

@@ -1,0 +1,24 @@
+use limn_data::scenes::{self, Counts};
+
+use crate::support::{Folder, strings};
+
+#[test]
+fn the_demo_learns_to_describe_unseen_scenes_in_each_style() {
+    let folder = Folder::empty();
+    let printed = folder.json("demo --out run");
+    assert_eq!(strings(&printed, "stage"), ["teacher", "self-train-1"]);
+    assert!(!folder.path("hub").exists(), "the demo must not use the hub");
+
+    // Scenes of another seed, judged by what was drawn.
+    let counts = Counts { clean: 0, noisy: 0, unlabelled: 0, val: 0, test: 200 };
+    let unseen = scenes::write(&folder.path("unseen"), counts, 77).unwrap().test_scenes;
+    let right = |style: &str, is_right: fn(&scenes::Scene, &str) -> bool| {
+        let lines = folder.json(&format!("caption run unseen/test.jsonl --style {style}"));
+        unseen.iter().zip(strings(&lines, "caption")).filter(|(scene, text)| is_right(scene, text)).count()
+    };
+    let (captions, phrases) =
+        (right("caption", scenes::Scene::is_described_by), right("dense", scenes::Scene::has_phrase));
+    assert!(captions >= 180 && phrases >= 180, "{captions} captions and {phrases} phrases of 200 are right");
+    assert_eq!(right("question", |_, text| text.ends_with('?')), 200);
+    assert_eq!(right("dense", |_, text| text.split(' ').count() <= 3), 200);
+}

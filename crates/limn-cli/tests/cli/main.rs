@@ -1,0 +1,7 @@
+//! The binary as users run it, on drawn scenes.
+
+mod captions;
+mod demo;
+mod mistakes;
+mod support;
+mod training;

@@ -1,0 +1,86 @@
+use std::path::{Path, PathBuf};
+use std::process::{Command, Output};
+
+use limn_data::scenes::{self, Counts};
+use serde_json::Value;
+use tempfile::TempDir;
+
+/// A second or two of training: enough to write sentences, not to get them right.
+pub const QUICK: &str = "--recipe demo --set train.epochs=4 --set train.min_steps=60 --set model.width=32 \
+    --set model.inner=32 --set model.cross_layers=1 --set self_train.epochs=1";
+
+/// A folder with scenes in `data/`, and its own feature cache.
+pub struct Folder(TempDir);
+
+impl Folder {
+    pub fn empty() -> Self {
+        Self(tempfile::tempdir().unwrap())
+    }
+
+    pub fn with_scenes() -> Self {
+        let folder = Self::empty();
+        scenes::write(&folder.path("data"), Counts { clean: 60, noisy: 60, unlabelled: 40, val: 30, test: 30 }, 1)
+            .unwrap();
+        folder
+    }
+
+    /// Also with a teacher in `run/`.
+    pub fn with_run() -> Self {
+        let folder = Self::with_scenes();
+        folder.json(&format!("train --clean data/clean.jsonl --val data/val.jsonl --out run {QUICK}"));
+        folder
+    }
+
+    pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
+        self.0.path().join(name)
+    }
+
+    pub fn read(&self, name: &str) -> Vec<u8> {
+        std::fs::read(self.path(name)).unwrap()
+    }
+
+    pub fn write(&self, name: &str, contents: impl AsRef<[u8]>) {
+        std::fs::write(self.path(name), contents).unwrap();
+    }
+
+    pub fn lines(&self, name: &str) -> Vec<Value> {
+        json_lines(&self.read(name))
+    }
+
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_limn"));
+        command.args(arguments.split_whitespace()).current_dir(self.0.path());
+        command.env("LIMN_CACHE", self.path("cache")).env("HF_HOME", self.path("hub"));
+        command
+    }
+
+    pub fn output(&self, arguments: &str) -> (Output, String) {
+        let output = self.command(arguments).output().unwrap();
+        let stderr = String::from_utf8(output.stderr.clone()).unwrap();
+        (output, stderr)
+    }
+
+    /// The JSON lines of a command that must succeed.
+    #[track_caller]
+    pub fn json(&self, arguments: &str) -> Vec<Value> {
+        let (output, stderr) = self.output(&format!("{arguments} --json"));
+        assert!(output.status.success(), "{arguments}: {stderr}");
+        json_lines(&output.stdout)
+    }
+
+    /// The command must exit with `code` and say just one line, which has `expected` in it.
+    #[track_caller]
+    pub fn assert_fails(&self, arguments: &str, code: i32, expected: &str) {
+        let (output, stderr) = self.output(arguments);
+        assert_eq!((output.status.code(), stderr.lines().count()), (Some(code), 1), "{arguments}: {stderr}");
+        assert!(stderr.starts_with("error: ") && stderr.contains(expected), "{arguments}: {stderr}");
+    }
+}
+
+fn json_lines(bytes: &[u8]) -> Vec<Value> {
+    str::from_utf8(bytes).unwrap().lines().map(|line| serde_json::from_str(line).unwrap()).collect()
+}
+
+pub fn strings<'a>(lines: &'a [Value], key: &str) -> Vec<&'a str> {
+    lines.iter().filter_map(|line| line[key].as_str()).collect()
+}

@@ -1,0 +1,93 @@
+"""The twin's losses, on a batch in the form of limn's `objective::pretrain::Batch`."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+from torch.nn import functional
+from torch.nn.utils.rnn import pad_sequence
+
+from ucm import Ucm
+
+IGNORED = -100
+
+
+@dataclass(frozen=True)
+class Pair:
+    image: int
+    tokens: list[int]
+    hidden: list[tuple[int, int]]
+    matched: bool
+    answer: int | None
+
+
+@dataclass(frozen=True)
+class Batch:
+    features: list[float]
+    hidden_regions: list[int]
+    objects: list[int]
+    attributes: list[int]
+    hidden_features: list[float]
+    one_way: list[tuple[int, list[int]]]
+    two_way: list[Pair]
+
+
+def padded(sequences: list[list[int]]) -> Tensor:
+    return pad_sequence([torch.tensor(tokens) for tokens in sequences], batch_first=True, padding_value=IGNORED)
+
+
+def run_branch(model: Ucm, features: Tensor, tokens: Tensor, two_way: bool) -> tuple[Tensor, Tensor]:
+    return model(tokens.clamp(min=0), tokens != IGNORED, features, two_way)
+
+
+def region_losses(model: Ucm, batch: Batch, states: Tensor, images: list[int], branch: str) -> dict[str, Tensor]:
+    """`states[i]` are the regions of image `images[i]`."""
+    places = [
+        (index, row % states.shape[1], target)
+        for index, image in enumerate(images)
+        for target, row in enumerate(batch.hidden_regions)
+        if row // states.shape[1] == image
+    ]
+    indices, regions, targets = torch.tensor(places).T
+    heads = model.heads
+    hidden = heads.regions.hidden(states[indices, regions])
+    values = torch.tensor(batch.hidden_features, dtype=states.dtype).view(len(batch.hidden_regions), -1)
+    objects, attributes = torch.tensor(batch.objects), torch.tensor(batch.attributes)
+    return {
+        f"objects_{branch}": functional.cross_entropy(heads.objects(hidden), objects[targets]),
+        f"attributes_{branch}": functional.cross_entropy(heads.attributes(hidden), attributes[targets]),
+        f"features_{branch}": functional.mse_loss(heads.features(hidden), values[targets]),
+    }
+
+
+def pretraining(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
+    """Each of UCM's losses, before its weight. `features` is the batch's, as `[images, regions, width]`."""
+    images = [image for image, _ in batch.one_way]
+    tokens = padded([tokens for _, tokens in batch.one_way])
+    text, regions = run_branch(model, features[images], tokens, two_way=False)
+    logits = model.word_logits(text[:, 1:-1])
+    losses = {"words": functional.cross_entropy(logits.mT, tokens[:, 2:], label_smoothing=smoothing)}
+    # Regions that do not read the text are the same for all of an image's texts, and count once.
+    distinct = sorted(set(images))
+    losses |= region_losses(model, batch, regions[[images.index(image) for image in distinct]], distinct, "one_way")
+
+    pairs = batch.two_way
+    images = [pair.image for pair in pairs]
+    text, regions = run_branch(model, features[images], padded([pair.tokens for pair in pairs]), two_way=True)
+    indices, positions, words = torch.tensor([(i, *word) for i, pair in enumerate(pairs) for word in pair.hidden]).T
+    pooled = model.heads.pooler(text[:, 0]).tanh()
+    matched = torch.tensor([int(pair.matched) for pair in pairs])
+    answers = torch.tensor([IGNORED if pair.answer is None else pair.answer for pair in pairs])
+    losses["masked_words"] = functional.cross_entropy(model.word_logits(text[indices, positions]), words)
+    losses["matching"] = functional.cross_entropy(model.heads.matching(pooled), matched)
+    losses["answer"] = functional.cross_entropy(model.heads.answer.output(model.heads.answer.hidden(pooled)), answers)
+    return losses | region_losses(model, batch, regions, images, "two_way")
+
+
+def weighted_total(losses: dict[str, Tensor], weights: dict[str, float]) -> Tensor:
+    """A region loss is the mean of its two branches."""
+
+    def weight(name: str) -> float:
+        return weights[name.split("_")[0]] / 2 if name.endswith("_way") else weights.get(name, 1.0)
+
+    return torch.stack([weight(name) * loss for name, loss in losses.items()]).sum()
