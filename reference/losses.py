@@ -32,6 +32,16 @@ class Batch:
     two_way: list[Pair]
 
 
+@dataclass(frozen=True)
+class Sample:
+    """A label, and the frozen model's caption for the same image."""
+
+    image: int
+    coherence: float
+    label: list[int]
+    prefix: list[int]
+
+
 def padded(sequences: list[list[int]]) -> Tensor:
     return pad_sequence([torch.tensor(tokens) for tokens in sequences], batch_first=True, padding_value=IGNORED)
 
@@ -91,3 +101,27 @@ def weighted_total(losses: dict[str, Tensor], weights: dict[str, float]) -> Tens
         return weights[name.split("_")[0]] / 2 if name.endswith("_way") else weights.get(name, 1.0)
 
     return torch.stack([weight(name) * loss for name, loss in losses.items()]).sum()
+
+
+def codistillation(
+    learner: Ucm, frozen: Ucm, features: Tensor, samples: list[Sample], stream: str, smoothing: float
+) -> tuple[Tensor, dict[str, Tensor]]:
+    """One stream's loss, as a weighted mean over tokens, and the weighted mean of each of its two terms."""
+
+    def log_probabilities(model: Ucm, image: int, tokens: list[int]) -> Tensor:
+        text, _ = run_branch(model, features[[image]], torch.tensor([tokens]), two_way=False)
+        return model.word_logits(text[0, 1:-1]).log_softmax(-1)
+
+    sums = {"words": torch.tensor(0.0), "divergence": torch.tensor(0.0)}
+    masses = dict.fromkeys(sums, 0.0)
+    for sample in samples:
+        trust = sample.coherence if stream == "denoising" else 1 - sample.coherence
+        predicted, words = log_probabilities(learner, sample.image, sample.label), torch.tensor(sample.label[2:])
+        entropy = functional.cross_entropy(predicted, words, reduction="none", label_smoothing=smoothing)
+        target = log_probabilities(frozen, sample.image, sample.prefix).detach()
+        divergence = (target.exp() * (target - log_probabilities(learner, sample.image, sample.prefix))).sum(-1)
+        for name, weight, per_token in ("words", trust, entropy), ("divergence", 1 - trust, divergence):
+            sums[name] = sums[name] + weight * per_token.sum()
+            masses[name] += weight * len(per_token)
+    total = (sums["words"] + sums["divergence"]) / sum(masses.values())
+    return total, {name: sums[name] / masses[name] for name in sums}

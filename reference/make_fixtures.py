@@ -5,33 +5,54 @@ Every weight and input is drawn from a seed here. Nothing is downloaded.
 
 import json
 import sys
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
+from typing import TypeVar
 
 import torch
 from safetensors.torch import save_file
+from tokenizers import Tokenizer, models, pre_tokenizers, processors
 from torch import Tensor, nn
-from transformers import SiglipConfig, SiglipModel
+from transformers import BertConfig, BertModel, SiglipConfig, SiglipModel
 
-from losses import Batch, Pair, pretraining, weighted_total
+from losses import Batch, Pair, Sample, codistillation, pretraining, weighted_total
 from photos import siglip_features
+from texts import bert_vectors, siglip_vectors
 from ucm import Sizes, Ucm
 
 FIXTURES = Path(__file__).parent.parent / "crates/limn/tests/fixtures"
 WEIGHTS = {"masked_words": 0.9, "matching": 0.8, "answer": 0.7, "objects": 0.6, "attributes": 0.5, "features": 0.4}
 SMOOTHING = 0.1
 CLS, SEP, MASK, CAPTION, QUESTION = 1, 2, 3, 4, 5
+UCM = Sizes("ucm", 8, 2, 12, 1, 1, 2, "pre", True, 10, 4, 3, tokens=12, answers=3, grid=2, feature_width=6)
+TRANSFORMER = replace(UCM, kind="transformer", text_layers=0, norm="post", image_in_words=False)
+TOWER = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 2}
+TEXTS = ["a red circle", "cross", "a blue square at the top left and a green triangle at the top right"]
+WORDS = ["[UNK]", "[START]", "[END]", *sorted(set(" ".join(TEXTS).split()))]
+MOST_TOKENS = 12
+Model = TypeVar("Model", bound=nn.Module)
 
 
-def randomise(model: nn.Module) -> None:
+def randomised(model: Model) -> Model:
     """Far from the usual starting values, so that a misplaced bias or norm shows."""
     for name, weight in model.named_parameters():
         is_gain = weight.dim() == 1 and name.endswith("weight")
         nn.init.normal_(weight, mean=float(is_gain), std=0.3)
+    return model.eval()
 
 
 def save(path: Path, tensors: dict[str, Tensor]) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
     save_file({name: tensor.detach().float().contiguous() for name, tensor in tensors.items()}, path)
+
+
+def save_case(path: Path, model: Ucm, total: Tensor, case: dict[str, object], extra: dict[str, Tensor]) -> None:
+    """The model's weights, the gradient of each that has one, and the inputs."""
+    total.backward()
+    weights: dict[str, Tensor] = dict(model.named_parameters())
+    gradients = {f"gradient.{name}": weight.grad for name, weight in weights.items() if weight.grad is not None}
+    save(path.with_suffix(".safetensors"), weights | gradients | extra)
+    path.with_suffix(".json").write_text(json.dumps(case | {"label_smoothing": SMOOTHING}) + "\n")
 
 
 def ucm_batch(features: Tensor) -> Batch:
@@ -57,52 +78,88 @@ def ucm_batch(features: Tensor) -> Batch:
     )
 
 
-def write_ucm(folder: Path, norm: str) -> None:
-    sizes = Sizes(8, 2, 12, 1, 1, 2, norm, norm == "pre", 10, 4, 3, tokens=12, answers=3, grid=2, feature_width=6)
-    model = Ucm(sizes)
-    randomise(model)
+def write_pretraining(path: Path, sizes: Sizes) -> None:
+    # In f64, so that the tests' tolerance is spent on limn's rounding alone.
+    model = randomised(Ucm(sizes)).double()
     features = torch.randn(3, 5, sizes.feature_width)
     batch = ucm_batch(features)
-    # In f64, so that the tests' tolerance is spent on limn's rounding alone.
-    losses = pretraining(model.double(), batch, features.double(), SMOOTHING)
-    weights = dict(model.named_parameters())
-    gradients = torch.autograd.grad(weighted_total(losses, WEIGHTS), list(weights.values()))
-    tensors: dict[str, Tensor] = {f"gradient.{name}": grad for name, grad in zip(weights, gradients, strict=True)}
-    save(folder / f"ucm-{norm}.safetensors", tensors | weights)
-    case = {
+    losses = pretraining(model, batch, features.double(), SMOOTHING)
+    values = {name: loss.item() for name, loss in losses.items()}
+    case: dict[str, object] = {"sizes": asdict(sizes), "weights": WEIGHTS, "batch": asdict(batch), "losses": values}
+    save_case(path, model, weighted_total(losses, WEIGHTS), case, {})
+
+
+def write_stream(path: Path, sizes: Sizes, stream: str) -> None:
+    learner, frozen = (randomised(Ucm(sizes)).double() for _ in range(2))
+    features = torch.randn(3, 5, sizes.feature_width)
+    samples = [
+        Sample(0, 1.0, [CLS, CAPTION, 6, 7, 8, SEP], [CLS, CAPTION, 9, SEP]),
+        Sample(1, 0.3, [CLS, QUESTION, 10, SEP], [CLS, CAPTION, 11, 6, 9, SEP]),
+        Sample(1, 0.8, [CLS, CAPTION, 7, 7, SEP], [CLS, CAPTION, 11, 6, 9, SEP]),
+        Sample(2, 0.0, [CLS, CAPTION, 8, 10, 6, 9, SEP], [CLS, CAPTION, 7, 8, SEP]),
+    ]
+    total, losses = codistillation(learner, frozen, features.double(), samples, stream, SMOOTHING)
+    case: dict[str, object] = {
         "sizes": asdict(sizes),
-        "label_smoothing": SMOOTHING,
-        "weights": WEIGHTS,
-        "batch": asdict(batch),
+        "stream": stream,
+        "features": features.flatten().tolist(),
+        "samples": [asdict(sample) for sample in samples],
         "losses": {name: loss.item() for name, loss in losses.items()},
     }
-    (folder / f"ucm-{norm}.json").write_text(json.dumps(case) + "\n")
+    save_case(path, learner, total, case, {f"frozen.{name}": weight for name, weight in frozen.named_parameters()})
+
+
+def write_pretrained(folder: Path, config: dict[str, object], weights: dict[str, Tensor], template: str) -> Tokenizer:
+    save(folder / "model.safetensors", weights)
+    (folder / "config.json").write_text(json.dumps(config) + "\n")
+    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "[UNK]"))
+    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
+    tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=[("[START]", 1), ("[END]", 2)])
+    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
+    tokenizer.enable_truncation(MOST_TOKENS)
+    return tokenizer
 
 
 def write_siglip(folder: Path) -> None:
-    tower = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 2}
-    vision = tower | {"image_size": 20, "patch_size": 4}
-    text = tower | {"vocab_size": 40, "max_position_embeddings": 12, "bos_token_id": None, "eos_token_id": 1}
-    config = {"model_type": "siglip", "vision_config": vision, "text_config": text}
-    model = SiglipModel(SiglipConfig(vision_config=vision, text_config=text)).eval()
-    randomise(model)
-    folder.mkdir(exist_ok=True)
-    save(folder / "model.safetensors", model.state_dict())
-    (folder / "config.json").write_text(json.dumps(config) + "\n")
-
+    vision = TOWER | {"image_size": 20, "patch_size": 4}
+    text = TOWER | {
+        "vocab_size": len(WORDS),
+        "max_position_embeddings": MOST_TOKENS,
+        "bos_token_id": 1,
+        "eos_token_id": 2,
+    }
+    model = randomised(SiglipModel(SiglipConfig(vision_config=vision, text_config=text)))
+    config: dict[str, object] = {"model_type": "siglip", "vision_config": vision, "text_config": text}
+    tokenizer = write_pretrained(folder, config, model.state_dict(), "$A [END]")
+    tokenizer.enable_padding(length=MOST_TOKENS, pad_id=2)
     pictures = torch.randint(0, 256, (2, 20, 20, 3))
     features = siglip_features(model.vision_model, pictures.permute(0, 3, 1, 2) / 127.5 - 1, grid=2)
-    save(folder / "expected.safetensors", {"pictures": pictures, "features": features})
+    vectors = siglip_vectors(model.text_model, [tokenizer.encode(text).ids for text in TEXTS])
+    save(folder / "expected.safetensors", {"pictures": pictures, "features": features, "texts": vectors})
+
+
+def write_bert(folder: Path) -> None:
+    config = BertConfig(vocab_size=len(WORDS), max_position_embeddings=MOST_TOKENS, **TOWER)
+    model = randomised(BertModel(config))
+    # Under the original checkpoint's names, which need the most translation.
+    weights = {
+        "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): weight
+        for name, weight in model.state_dict().items()
+    }
+    tokenizer = write_pretrained(folder, config.to_diff_dict(), weights, "[START] $A [END]")
+    tokens = [tokenizer.encode(text).ids for text in TEXTS]
+    save(folder / "expected.safetensors", {pool: bert_vectors(model, tokens, pool) for pool in ("first", "mean")})
 
 
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else FIXTURES
-    folder.mkdir(parents=True, exist_ok=True)
-    for norm in "pre", "post":
-        torch.manual_seed(0)
-        write_ucm(folder, norm)
     torch.manual_seed(0)
+    write_pretraining(folder / "ucm-pre", UCM)
+    write_pretraining(folder / "ucm-post", replace(UCM, norm="post", image_in_words=False))
+    write_stream(folder / "denoising", TRANSFORMER, "denoising")
+    write_stream(folder / "diversity", UCM, "diversity")
     write_siglip(folder / "siglip")
+    write_bert(folder / "bert")
 
 
 if __name__ == "__main__":

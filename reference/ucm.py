@@ -16,6 +16,7 @@ EPSILON = 1e-12
 class Sizes:
     """The keys of a recipe's `[model]` table that shape the network, and the sizes that the data gives."""
 
+    kind: str
     width: int
     heads: int
     inner: int
@@ -90,9 +91,11 @@ class CrossLayer(nn.Module):
         super().__init__()
         self.attention = Attention(sizes)
         self.text = Layer(sizes)
-        self.regions = Layer(sizes)
+        self.regions = Layer(sizes) if sizes.kind == "ucm" else None
 
     def forward(self, text: Tensor, regions: Tensor, visible: Tensor, two_way: bool) -> tuple[Tensor, Tensor]:
+        if self.regions is None:
+            return self.text.feed_forward(self.attention(self.text.attention(text, text, visible), regions)), regions
         informed = self.attention(regions, text, visible) if two_way else regions
         return self.text(self.attention(text, regions), visible), self.regions(informed)
 

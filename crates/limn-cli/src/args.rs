@@ -81,7 +81,9 @@ pub enum Command {
         recipe: RecipeArgs,
     },
     /// Train every stage that there is data for; the same command again resumes
-    #[command(after_help = "Example: limn train --clean captions.jsonl --unlabelled photos/ --out runs/first")]
+    #[command(
+        after_help = "Example: limn train --clean captions.jsonl --noisy alt.jsonl --unlabelled photos/ --out runs/first"
+    )]
     Train(TrainArgs),
     /// Write captions for images
     #[command(after_help = "Example: limn caption runs/first holiday/ --style dense -n 3")]
@@ -94,6 +96,9 @@ pub enum Command {
         #[command(flatten)]
         out: OutArgs,
     },
+    /// Score each caption against its image, and keep or drop it; with a run, replace it too
+    #[command(after_help = "Example: limn clean --run runs/first alt.jsonl --out repaired.jsonl")]
+    Clean(CleanArgs),
     /// Caption images, then score the captions against the images' own
     #[command(after_help = "Example: limn eval runs/first test.jsonl --stage teacher")]
     Eval {
@@ -116,7 +121,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RecipeArgs {
-    /// A preset (default, demo) or a TOML file of keys to change
+    /// A preset (default, codistill-paper, demo) or a TOML file of keys to change
     #[arg(long, value_name = "NAME|FILE", default_value = "default")]
     pub recipe: String,
     /// Change one key of the recipe, as in train.epochs=5
@@ -129,6 +134,9 @@ pub struct TrainArgs {
     /// Images with trusted texts, in the style to learn
     #[arg(long, value_name = "SRC", required = true)]
     pub clean: Vec<PathBuf>,
+    /// Images with text that may be wrong, such as alt-text
+    #[arg(long, value_name = "SRC")]
+    pub noisy: Vec<PathBuf>,
     /// Images without text
     #[arg(long, value_name = "SRC")]
     pub unlabelled: Vec<PathBuf>,
@@ -151,9 +159,9 @@ pub struct TrainArgs {
 #[derive(Args)]
 pub struct ModelArgs {
     /// The stage to use [default: the best on validation]
-    #[arg(long, value_name = "NAME")]
+    #[arg(long, value_name = "NAME", requires = "run")]
     pub stage: Option<String>,
-    /// Where the run's feature extractor is now, if it has moved
+    /// Where the feature extractor is, if it has moved since the run was trained
     #[arg(long, value_name = "NAME|DIR")]
     pub extractor: Option<String>,
 }
@@ -181,6 +189,22 @@ pub struct WritingArgs {
     /// The seed of sampling and region masks [default: the run's]
     #[arg(long, value_name = "N")]
     pub seed: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct CleanArgs {
+    #[arg(value_name = "SRC")]
+    pub source: PathBuf,
+    /// Calibrate the score on this run's data, and let its model write replacements
+    #[arg(long, value_name = "RUN")]
+    pub run: Option<PathBuf>,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// Keep captions whose score, a log-odds, reaches this; higher is stricter
+    #[arg(long, value_name = "SCORE", default_value_t = 0.0, allow_negative_numbers = true)]
+    pub threshold: f64,
+    #[command(flatten)]
+    pub out: OutArgs,
 }
 
 #[derive(Args)]

@@ -2,11 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use limn::pipeline::{self, Captioner, Request, TrainJob};
-use limn::{Context, Error, Recipe, Result};
+use limn::pipeline::{self, Basis, Captioner, CleanReport, Request, TrainJob};
+use limn::{Context, Error, Event, Recipe, Result};
 use serde_json::json;
 
-use crate::args::{Command, ModelArgs, TrainArgs, WritingArgs};
+use crate::args::{CleanArgs, Command, ModelArgs, TrainArgs, WritingArgs};
 use crate::output::Output;
 use crate::tables;
 
@@ -31,10 +31,11 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
                 pipeline::features(context, &Recipe::load(&recipe.recipe, &recipe.settings)?.features, &sources)?;
             stdout.write(&report, |report| format!("{} images, {} of them new", report.images, report.computed))
         }
-        Command::Train(TrainArgs { clean, unlabelled, val, out, mut recipe, seed, init }) => {
+        Command::Train(TrainArgs { clean, noisy, unlabelled, val, out, mut recipe, seed, init }) => {
             recipe.settings.extend(seed.map(|seed| format!("seed={seed}")));
             let recipe = Recipe::load(&recipe.recipe, &recipe.settings)?;
-            let run = pipeline::train(context, &TrainJob { clean, unlabelled, validation: val, init, recipe, out })?;
+            let run =
+                pipeline::train(context, &TrainJob { clean, noisy, unlabelled, validation: val, init, recipe, out })?;
             tables::write_stages(stdout, &run)
         }
         Command::Caption { writing, count, out } => {
@@ -44,6 +45,7 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
             captioner.caption(context, &writing.sources, &request, |line| output.write(&line, tables::caption))?;
             output.finish()
         }
+        Command::Clean(args) => clean(context, args, json),
         Command::Eval { writing, allow_seen } => {
             let (captioner, request) = prepare(&writing)?;
             stdout.write(&captioner.evaluate(context, &writing.sources, &request, allow_seen)?, tables::evaluation)
@@ -70,6 +72,16 @@ fn prepare(args: &WritingArgs) -> Result<(Captioner, Request)> {
     let request =
         Request { style: args.style.clone().unwrap_or(style), count, decoding, seed: args.seed.unwrap_or(seed) };
     Ok((captioner, request))
+}
+
+fn clean(context: &Context, CleanArgs { source, run, model, threshold, out }: CleanArgs, json: bool) -> Result<()> {
+    let captioner = run.map(|run| open(&run, &model)).transpose()?;
+    let basis = captioner.as_ref().map_or(Basis::Siglip(model.extractor.as_deref()), Basis::Run);
+    let mut output = Output::open(json, out, std::slice::from_ref(&source))?;
+    let CleanReport { kept, replaced, dropped } =
+        pipeline::clean(context, &source, basis, threshold, |line| output.write(&line, tables::cleaned))?;
+    (context.observer)(Event::Note(format!("captions: {kept} kept, {replaced} replaced, {dropped} dropped")));
+    output.finish()
 }
 
 fn demo(context: &Context, output: &mut Output, out: Option<PathBuf>, seed: u64) -> Result<()> {

@@ -1,6 +1,6 @@
 //! Results as text for people.
 
-use limn::pipeline::{CaptionLine, CheckReport, DemoSample, Evaluation, Run, StageRecord};
+use limn::pipeline::{Action, CaptionLine, CheckReport, CleanLine, DemoSample, Evaluation, Run, StageRecord};
 use limn_data::Record;
 use serde::Serialize;
 
@@ -54,6 +54,17 @@ pub fn evaluation(scores: &Evaluation) -> String {
 pub fn caption(line: &CaptionLine) -> String {
     let remark = if line.cut_short { "\tcut short" } else { "" };
     format!("{}\t{}\t{:.2}{remark}", one_line(&line.image), one_line(&line.caption), line.confidence)
+}
+
+pub fn cleaned(CleanLine { image, original, score, action, caption, .. }: &CleanLine) -> String {
+    let (action, replacement) = match action {
+        Action::Keep => ("keep", None),
+        Action::Replace => ("replace", caption.as_deref()),
+        Action::Drop => ("drop", None),
+    };
+    let score = score.map_or("unreadable".into(), |score| format!("{score:+.1}"));
+    let columns: Vec<String> = [image, action, &score, original].into_iter().chain(replacement).map(one_line).collect();
+    columns.join("\t")
 }
 
 pub fn record(record: &Record) -> String {

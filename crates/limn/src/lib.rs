@@ -3,6 +3,7 @@
 //! [`pipeline`] has one function for each command of the `limn` binary. Each takes a [`Context`], and reports
 //! through its observer.
 
+pub mod coherence;
 mod context;
 mod error;
 pub mod features;

@@ -7,14 +7,20 @@ use std::path::Path;
 use serde::{Deserialize, Serialize};
 use toml::{Table, Value};
 
+use crate::coherence::{self, Signal};
 use crate::error::{Error, InFile, Result};
+use crate::features::SKETCH;
 use crate::generate::Decoding;
 use crate::model::Architecture;
 use crate::objective::pretrain;
 use crate::train::Schedule;
 
 const DEFAULT: &str = include_str!("../recipes/default.toml");
-const PRESETS: [(&str, &str); 2] = [("default", ""), ("demo", include_str!("../recipes/demo.toml"))];
+const PRESETS: [(&str, &str); 3] = [
+    ("default", ""),
+    ("codistill-paper", include_str!("../recipes/codistill-paper.toml")),
+    ("demo", include_str!("../recipes/demo.toml")),
+];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
@@ -25,6 +31,8 @@ pub struct Recipe {
     pub train: Schedule,
     pub objective: pretrain::Settings,
     pub decode: Decoding,
+    pub coherence: coherence::Settings,
+    pub codistill: Codistillation,
     pub self_train: SelfTraining,
 }
 
@@ -37,6 +45,31 @@ pub struct Features {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Text {
     pub pieces: String,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Codistillation {
+    pub rounds: usize,
+    pub diversity: bool,
+    pub student_from_teacher: bool,
+    pub labelled_share: f64,
+    pub own_flag: bool,
+    pub distill_weight: f64,
+    pub prefix: Prefix,
+    pub beam: usize,
+    pub student_epochs: usize,
+    pub teacher_epochs: usize,
+    pub learning_rate: f64,
+}
+
+/// The words that both models are given when their predictions are compared.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Prefix {
+    /// The frozen model's caption.
+    Caption,
+    /// The data's text.
+    Label,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -89,7 +122,7 @@ impl Recipe {
     }
 
     fn check(&self) -> Result<()> {
-        let Self { features, model, train, objective, self_train, .. } = self;
+        let Self { features, model, train, objective, codistill, self_train, .. } = self;
         within("seed", self.seed, ..=i64::MAX as u64)?;
         for (key, size, largest) in [
             ("features.grid", features.grid, 32),
@@ -103,6 +136,10 @@ impl Recipe {
             ("train.batch_size", train.batch_size, 1 << 16),
             ("train.texts_per_image", train.texts_per_image, 1 << 16),
             ("train.validations", train.validations, 1 << 20),
+            ("codistill.rounds", codistill.rounds, 1000),
+            ("codistill.beam", codistill.beam, Decoding::MOST),
+            ("codistill.student_epochs", codistill.student_epochs, 1 << 20),
+            ("codistill.teacher_epochs", codistill.teacher_epochs, 1 << 20),
             ("self_train.captions", self_train.captions, Decoding::MOST),
             ("self_train.epochs", self_train.epochs, 1 << 20),
         ] {
@@ -120,6 +157,7 @@ impl Recipe {
             ("objective.word_mask", objective.word_mask),
             ("objective.region_mask", objective.region_mask),
             ("objective.mismatch", objective.mismatch),
+            ("codistill.labelled_share", codistill.labelled_share),
             ("self_train.labelled_share", self_train.labelled_share),
         ] {
             within(key, share, 0.0..=0.99)?;
@@ -129,6 +167,8 @@ impl Recipe {
         for (key, amount) in [
             ("train.learning_rate", train.learning_rate),
             ("train.weight_decay", train.weight_decay),
+            ("codistill.learning_rate", codistill.learning_rate),
+            ("codistill.distill_weight", codistill.distill_weight),
             ("self_train.learning_rate", self_train.learning_rate),
             ("objective.weights.masked_words", weights.masked_words),
             ("objective.weights.matching", weights.matching),
@@ -148,6 +188,21 @@ impl Recipe {
         }
         check_decoding("decode.", &self.decode)?;
         check_decoding("self_train.decode.", &self_train.decode)
+    }
+
+    /// Kept apart from the other checks, as only noisy text needs a coherence that fits the features.
+    pub(crate) fn check_coherence(&self) -> Result<()> {
+        let coherence::Settings { signals, calibrate, .. } = &self.coherence;
+        let problem = if signals.is_empty() {
+            "coherence.signals is empty"
+        } else if signals.contains(&Signal::Siglip) && self.features.extractor == SKETCH {
+            "the siglip signal needs SigLIP features; set coherence.signals=[\"likelihood\"]"
+        } else if !calibrate && !matches!(signals[..], [Signal::Bert | Signal::Minilm]) {
+            "coherence.calibrate=false needs one signal that is a cosine of two texts: bert or minilm"
+        } else {
+            return Ok(());
+        };
+        Err(Error::Usage(problem.into()))
     }
 }
 

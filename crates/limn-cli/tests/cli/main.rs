@@ -3,5 +3,6 @@
 mod captions;
 mod demo;
 mod mistakes;
+mod noise;
 mod support;
 mod training;

@@ -17,6 +17,13 @@ fn a_mistake_gets_one_message_before_any_download_or_training() {
         ("train --clean data/clean.jsonl --recipe typo.toml", 2, "unknown key model.widht"),
         ("train --clean data/clean.jsonl --recipe quik", 2, "neither a file nor one of"),
         ("train --clean data/clean.jsonl --set features.extractor=./nowhere", 2, "neither a folder nor a hub name"),
+        ("train --clean data/clean.jsonl --noisy data/unlabelled.txt", 1, "it has no captions"),
+        (
+            "train --clean data/clean.jsonl --noisy data/noisy.jsonl --set features.extractor=sketch",
+            2,
+            "needs SigLIP features",
+        ),
+        ("train --clean data/clean.jsonl --noisy data/noisy.jsonl --recipe demo", 1, "at least 8 validation images"),
         ("train --clean data/clean.jsonl --init data", 1, "it is not a run"),
         ("train --clean data/val.jsonl --val data/val.jsonl --recipe demo", 1, "apart from the validation images"),
     ] {
@@ -47,9 +54,8 @@ fn a_wrong_stage_style_or_extractor_and_a_damaged_model_are_refused() {
     folder.assert_fails("caption run data/test.jsonl --stage mentor", 2, "it has: teacher");
     folder.assert_fails("caption run data/test.jsonl --style poem", 2, "it learnt: caption, dense, question");
     folder.assert_fails("caption run data/test.jsonl -n 0", 2, "must be in 1..=1000");
-    let other = concat!(env!("CARGO_MANIFEST_DIR"), "/../limn/tests/fixtures/siglip");
-    let output = folder.command("caption run data/test.jsonl --extractor").arg(other).output().unwrap();
-    assert!(String::from_utf8_lossy(&output.stderr).contains("was trained on features from sketch"));
+    folder.add_tiny_models();
+    folder.assert_fails("caption run data/test.jsonl --extractor siglip", 1, "was trained on features from sketch");
 
     let mut weights = folder.read("run/stages/teacher/model.safetensors");
     *weights.last_mut().unwrap() ^= 1;

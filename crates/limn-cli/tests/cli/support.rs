@@ -31,6 +31,17 @@ impl Folder {
         folder
     }
 
+    /// Adds `siglip/` and `bert/`: real layouts with random weights.
+    pub fn add_tiny_models(&self) {
+        for model in ["siglip", "bert"] {
+            std::fs::create_dir(self.path(model)).unwrap();
+            let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../limn/tests/fixtures");
+            for file in std::fs::read_dir(fixtures.join(model)).unwrap().flatten() {
+                std::fs::copy(file.path(), self.path(model).join(file.file_name())).unwrap();
+            }
+        }
+    }
+
     pub fn path(&self, name: impl AsRef<Path>) -> PathBuf {
         self.0.path().join(name)
     }

@@ -5,7 +5,7 @@ use crate::support::{Folder, QUICK, strings};
 
 fn all_stages(out: &str) -> String {
     format!(
-        "train --clean data/clean.jsonl --unlabelled data/unlabelled.txt --val data/val.jsonl --out {out} {QUICK} \
+        "train --clean data/clean.jsonl --noisy data/noisy.jsonl --unlabelled data/unlabelled.txt --val data/val.jsonl --out {out} {QUICK} \
          --set model.dropout=0.1 --set self_train.rounds=2"
     )
 }
@@ -14,7 +14,7 @@ fn all_stages(out: &str) -> String {
 fn every_stage_is_scored_against_the_teacher_and_the_best_is_the_default() {
     let folder = Folder::with_scenes();
     let stages = folder.json(&all_stages("run"));
-    assert_eq!(strings(&stages, "stage"), ["teacher", "self-train-1", "self-train-2"]);
+    assert_eq!(strings(&stages, "stage"), ["teacher", "codistill", "self-train-1", "self-train-2"]);
     let cider = |line: &serde_json::Value| line["cider"].as_f64().unwrap();
     for stage in &stages[1..] {
         assert!((stage["gain"]["mean"].as_f64().unwrap() - (cider(stage) - cider(&stages[0]))).abs() < 1e-6);
@@ -25,7 +25,10 @@ fn every_stage_is_scored_against_the_teacher_and_the_best_is_the_default() {
     assert_eq!(cider(&folder.json("eval run data/val.jsonl --stage teacher")[0]), cider(&stages[0]));
 
     let labels = &folder.json("check run/stages/self-train-1/labels.jsonl")[0];
-    assert_eq!(labels["images"], 40);
+    let judged = folder.lines("run/stages/codistill/coherence.jsonl");
+    let kept =
+        judged.iter().filter(|line| cider(&stages[1]) > cider(&stages[0]) && line["score"].as_f64().unwrap() >= 0.0);
+    assert_eq!(labels["images"], 40 + 60 - kept.count(), "images whose text is rejected are labelled too");
     let losses = folder.lines("run/metrics.jsonl")[0]["losses"].as_object().unwrap().len();
     assert_eq!(losses, 10, "each loss is logged by itself");
 }
@@ -34,7 +37,13 @@ fn every_stage_is_scored_against_the_teacher_and_the_best_is_the_default() {
 fn a_run_that_is_killed_in_each_stage_ends_like_an_unbroken_one() {
     let folder = Folder::with_scenes();
     let stages = folder.json(&all_stages("whole"));
-    for file in ["teacher/checkpoint.safetensors", "self-train-1/checkpoint.safetensors", "self-train-2/labels.jsonl"] {
+    for file in [
+        "teacher/unfinished/checkpoint.safetensors",
+        "codistill/unfinished/teacher-1.safetensors",
+        "codistill/unfinished/student-2.safetensors",
+        "self-train-1/unfinished/checkpoint.safetensors",
+        "self-train-2/labels.jsonl",
+    ] {
         let mut child =
             folder.command(&all_stages("broken")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
         while !folder.path("broken/stages").join(file).exists() && child.try_wait().unwrap().is_none() {

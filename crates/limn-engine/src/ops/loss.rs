@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use crate::device::task_rows;
-use crate::lanes::{softmax, splat, sum};
+use crate::lanes::{exp, softmax, splat, sum};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
 
@@ -15,6 +15,14 @@ impl Tape<'_> {
         assert!(classes.len() == logits.rows() && weights.len() == logits.rows(), "one class and weight a row");
         let level = self.device.level;
         self.row_loss(logits, |index, row| cross_entropy_row(level, row, classes[index], weights[index], smoothing))
+    }
+
+    /// The sum over rows of `weights[row]` times KL(target, prediction). The targets are log-probabilities, and get
+    /// no gradient.
+    pub fn kl_divergence(&self, logits: Tensor, targets: &Tensor, weights: &[f32]) -> f32 {
+        assert_eq!((targets.rows(), targets.cols(), weights.len()), (logits.rows(), logits.cols(), logits.rows()));
+        let level = self.device.level;
+        self.row_loss(logits, |index, row| divergence_row(level, row, targets.row(index), weights[index]))
     }
 
     /// `weight` times the sum of squared differences.
@@ -43,6 +51,18 @@ kernel! {
         for_lanes!(simd, row.len(), |at| at.store(row, at.load(row) - weight * spread));
         row[class] -= weight * (1.0 - smoothing);
         weight * (log_mass - expected_logit)
+    }
+}
+
+kernel! {
+    fn divergence_row(simd, row: &mut [f32], target: &[f32], weight: f32) -> f32 {
+        let mut expected_gap = splat(simd, 0.0);
+        for_lanes!(simd, row.len(), |at| {
+            expected_gap = exp(simd, at.load(target)).mul_add(at.load(target) - at.load(row), expected_gap)
+        });
+        let log_mass = softmax(simd, row, weight);
+        for_lanes!(simd, row.len(), |at| at.store(row, exp(simd, at.load(target)).mul_add(-weight, at.load(row))));
+        weight * (expected_gap.reduce_sum() + log_mass)
     }
 }
 

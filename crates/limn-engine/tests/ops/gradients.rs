@@ -88,6 +88,16 @@ proptest! {
     }
 
     #[test]
+    fn kl_divergence(rows in 1..9usize, cols in 2..40usize) {
+        let mut params = Params::default();
+        let logits = add_random(&mut params, rows, cols);
+        check_loss(params, |tape| {
+            let targets = tape.detached_log_softmax(tape.constant(&random(rows * cols, 6), cols));
+            tape.kl_divergence(tape.param(logits), &targets, &random(rows, 5))
+        });
+    }
+
+    #[test]
     fn cross_entropy(rows in 1..9usize, cols in 2..40usize, smoothing in 0.0..0.3f32) {
         let mut params = Params::default();
         let logits = add_random(&mut params, rows, cols);

@@ -3,24 +3,30 @@
 use std::collections::HashSet;
 
 use limn_data::{ContentKey, FeatureStore, ImageRef};
+use limn_engine::Device;
 use rayon::prelude::*;
 
-use super::extractor::{Extractor, ExtractorSpec};
+use super::extractor::{Extractor, ExtractorSpec, LoadedExtractor};
 use crate::context::Context;
 use crate::error::{Error, Result};
 
 /// Images in one forward pass, for each thread.
 const IMAGES_PER_THREAD: usize = 4;
 
+/// A picture's key, and a file that holds it.
+type Image<'a> = (ContentKey, &'a ImageRef);
+
 pub struct FeatureBank {
     extractor: Extractor,
+    /// The weights, while images are being computed.
+    loaded: Option<LoadedExtractor>,
     store: FeatureStore,
 }
 
 impl FeatureBank {
     pub fn open(context: &Context, extractor: Extractor) -> Result<Self> {
         let store = FeatureStore::open(&context.cache_dir, &extractor.spec.identity, extractor.spec.layout.values())?;
-        Ok(Self { extractor, store })
+        Ok(Self { extractor, loaded: None, store })
     }
 
     pub fn spec(&self) -> &ExtractorSpec {
@@ -31,34 +37,49 @@ impl FeatureBank {
         self.store.contains(key)
     }
 
-    /// Computes the features that the cache lacks, and returns how many images that was.
-    pub fn fill<'a>(
-        &mut self,
-        context: &Context,
-        images: impl IntoIterator<Item = (ContentKey, &'a ImageRef)>,
-    ) -> Result<usize> {
+    /// Each distinct picture that the cache lacks.
+    pub fn missing<'a>(&self, images: impl IntoIterator<Item = Image<'a>>) -> Vec<Image<'a>> {
         let mut met = HashSet::new();
-        let missing: Vec<_> = images.into_iter().filter(|&(key, _)| met.insert(key) && !self.contains(key)).collect();
-        if missing.is_empty() {
-            return Ok(0);
-        }
+        images.into_iter().filter(|&(key, _)| met.insert(key) && !self.contains(key)).collect()
+    }
+
+    /// Computes the features that the cache lacks, frees the weights, and returns how many images that was.
+    pub fn fill<'a>(&mut self, context: &Context, images: impl IntoIterator<Item = Image<'a>>) -> Result<usize> {
+        let missing = self.missing(images);
         let task = context.task("features", missing.len());
-        let extractor = self.extractor.load()?;
-        for batch in missing.chunks(IMAGES_PER_THREAD * rayon::current_num_threads()) {
+        self.compute(&context.device, &missing, |done| task.advance(done))?;
+        self.loaded = None;
+        context.device.release_memory();
+        Ok(missing.len())
+    }
+
+    /// Adds the images to the cache, and keeps the weights for the next call. `done` is told of each batch's size.
+    pub fn compute(&mut self, device: &Device, images: &[Image], done: impl Fn(usize)) -> Result<()> {
+        for batch in images.chunks(IMAGES_PER_THREAD * rayon::current_num_threads()) {
+            let extractor = match &mut self.loaded {
+                Some(loaded) => &*loaded,
+                empty => empty.insert(self.extractor.load()?),
+            };
             let prepared = batch.par_iter().map(|&(key, image)| {
                 // Stored under the old key, a replaced file's features would be wrong for good.
                 let bytes = image.read().ok().filter(|bytes| ContentKey::of(bytes) == key);
                 let bytes = bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))?;
                 Ok(extractor.prepare(&limn_data::decode(&bytes).map_err(|reason| Error::file(&image.path, reason))?))
             });
-            let features = extractor.extract(&context.device, prepared.collect::<Result<_>>()?);
+            let features = extractor.extract(device, prepared.collect::<Result<_>>()?);
             let items: Vec<_> =
                 batch.iter().zip(&features).map(|(&(key, _), values)| (key, values.as_slice())).collect();
             self.store.append(&items)?;
-            task.advance(batch.len());
+            done(batch.len());
         }
-        context.device.release_memory();
-        Ok(missing.len())
+        Ok(())
+    }
+
+    /// Takes in features that were kept elsewhere, one image after another.
+    pub fn restore(&mut self, keys: &[ContentKey], features: &[f32]) -> Result<()> {
+        let items = keys.iter().copied().zip(features.chunks(self.spec().layout.values()));
+        let missing: Vec<_> = items.filter(|&(key, _)| !self.contains(key)).collect();
+        Ok(self.store.append(&missing)?)
     }
 
     /// The images' features one after another, `[images x regions, width]`.

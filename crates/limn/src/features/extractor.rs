@@ -14,8 +14,7 @@ use crate::pretrained::hub;
 use crate::pretrained::siglip::{SiglipConfig, TowerConfig, VisionTower};
 
 /// The name of the extractor that needs no download.
-const SKETCH: &str = "sketch";
-const WEIGHTS: &str = "model.safetensors";
+pub const SKETCH: &str = "sketch";
 
 /// What a model keeps of the extractor that it was trained on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -35,7 +34,7 @@ pub struct Extractor {
 
 impl Extractor {
     pub fn needs_download(source: &str) -> Result<bool> {
-        Ok(source != SKETCH && hub::local(source, WEIGHTS)?.is_none())
+        Ok(source != SKETCH && hub::local(source, hub::WEIGHTS)?.is_none())
     }
 
     pub fn find(context: &Context, source: &str, grid: usize) -> Result<Self> {
@@ -44,14 +43,14 @@ impl Extractor {
             let spec = ExtractorSpec { source: source.into(), identity: format!("sketch-1 grid-{grid}"), layout };
             return Ok(Self { spec, siglip: None });
         }
-        let config = SiglipConfig::read(&hub::fetch(context, source, "config.json")?)?.vision_config;
+        let config = SiglipConfig::read(&hub::fetch(context, source, hub::CONFIG)?)?.vision_config;
         if grid > config.side() {
             return Err(Error::Usage(format!(
                 "features.grid is {grid}, and {source} has {} patches a side",
                 config.side()
             )));
         }
-        let file = WeightFile::open(&hub::fetch(context, source, WEIGHTS)?)?;
+        let file = WeightFile::open(&hub::fetch(context, source, hub::WEIGHTS)?)?;
         let identity =
             format!("siglip-1 {} bicubic-{} grid-{grid}", file.fingerprint(VisionTower::PREFIX)?, config.image_size);
         // A run is used from other folders than the one it was started in.

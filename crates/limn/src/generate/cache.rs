@@ -26,7 +26,7 @@ pub struct Decoder<'a, 'weights> {
 impl<'a, 'weights> Decoder<'a, 'weights> {
     /// Starts one sequence, holding `[CLS]`, for each image of `features`.
     pub fn new(model: &'a Model, tape: &'a Tape<'weights>, features: &[f32]) -> Self {
-        let memory = model.ucm.remember(tape, &model.ucm.encode_images(tape, features));
+        let memory = model.look(tape, features);
         let count = features.len() / model.extractor.layout.values();
         let mut decoder = Self { model, tape, memory, images: (0..count).collect(), length: 0, cache: Vec::new() };
         decoder.advance(&(0..count).map(|parent| Extension { parent, token: CLS }).collect::<Vec<_>>());
@@ -36,7 +36,7 @@ impl<'a, 'weights> Decoder<'a, 'weights> {
     /// The log-probabilities of the token after each extension.
     pub fn step(&mut self, extensions: &[Extension]) -> Tensor {
         let states = self.advance(extensions);
-        self.tape.detached_log_softmax(self.model.heads.words(self.tape, &states))
+        self.tape.detached_log_softmax(self.model.words.logits(self.tape, &states))
     }
 
     fn advance(&mut self, extensions: &[Extension]) -> Tensor {
@@ -83,7 +83,7 @@ mod tests {
         ) {
             let (device, model, features) = (Device::f32(), testing::model(seed), testing::features(3, seed));
             let tape = Tape::inference(&device, &model.params);
-            let memory = model.ucm.remember(&tape, &model.ucm.encode_images(&tape, &features));
+            let memory = model.look(&tape, &features);
             let mut decoder = Decoder::new(&model, &tape, &features);
             let mut sequences: Vec<(usize, Vec<usize>)> = (0..3).map(|image| (image, vec![CLS])).collect();
             for step in steps {

@@ -5,9 +5,9 @@ use std::collections::HashMap;
 use limn_data::ContentKey;
 use limn_engine::{ParamId, Params, Tape, Tensor};
 
-use super::heads::Heads;
+use super::heads::{Heads, WordHead};
 use super::statistics::{Statistics, column_means};
-use super::ucm::{Architecture, ImageMemory, Prompt, TextRows, Ucm};
+use super::ucm::{Architecture, ImageMemory, Kind, Prompt, TextRows, Ucm};
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, FeatureBank};
 use crate::nn::builder::Builder;
@@ -21,7 +21,9 @@ pub struct Model {
     pub params: Params,
     pub statistics: Statistics,
     pub ucm: Ucm,
-    pub heads: Heads,
+    pub words: WordHead,
+    /// A plain transformer has none.
+    pub heads: Option<Heads>,
 }
 
 impl Model {
@@ -38,9 +40,11 @@ impl Model {
     ) -> Self {
         let layout = extractor.layout;
         let ucm = Ucm::new(&mut builder, &architecture, vocabulary.tokens().len(), layout);
-        let heads = Heads::new(&mut builder, &architecture, ucm.words, vocabulary.answers().len(), layout.width);
+        let words = WordHead::new(&mut builder, &architecture, ucm.words);
+        let heads = (architecture.kind == Kind::Ucm)
+            .then(|| Heads::new(&mut builder, &architecture, vocabulary.answers().len(), layout.width));
         let statistics = Statistics::new(&architecture, layout);
-        Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, heads }
+        Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, words, heads }
     }
 
     /// The images' standardised features.
@@ -50,6 +54,11 @@ impl Model {
         Ok(features)
     }
 
+    /// Encodes standardised features as far as the one-way branch reads them.
+    pub fn look(&self, tape: &Tape, features: &[f32]) -> ImageMemory {
+        self.ucm.remember(tape, &self.ucm.encode_images(tape, features))
+    }
+
     /// The one-way logits for every token after the flag, each from the tokens before it.
     pub fn next_word_logits(&self, tape: &Tape, memory: &ImageMemory, sentences: &[Prompt]) -> Tensor {
         let inputs =
@@ -57,7 +66,7 @@ impl Model {
         let text = TextRows::new(&inputs.collect::<Vec<_>>(), true);
         let states = self.ucm.one_way(tape, memory, &text, |fresh| fresh);
         let predicting: Vec<usize> = (0..states.rows()).filter(|&row| text.positions[row] > 0).collect();
-        self.heads.words(tape, &tape.gather(&states, &predicting))
+        self.words.logits(tape, &tape.gather(&states, &predicting))
     }
 
     /// Checks that a model of this make could [`Self::inherit`] from this one.
@@ -72,11 +81,11 @@ impl Model {
     /// Takes over what `earlier` has learnt.
     pub fn inherit(&mut self, earlier: &Self) {
         let by_name: HashMap<&str, ParamId> = earlier.params.ids().map(|id| (earlier.params.name(id), id)).collect();
-        let answer_layer = self.heads.answer.as_ref().map(|head| head.output);
+        let answer_layer = self.heads.as_ref().and_then(|heads| heads.answer.as_ref()).map(|head| head.output);
         for id in self.params.ids() {
             let Some(&source) = by_name.get(self.params.name(id)) else { continue };
             let (source, target) = (earlier.params.get(source).values(), self.params.values_mut(id));
-            if [self.heads.words.weight, self.heads.words.bias].contains(&id) {
+            if [self.words.output.weight, self.words.output.bias].contains(&id) {
                 copy_by_label(target, self.vocabulary.tokens(), source, earlier.vocabulary.tokens());
             } else if answer_layer.is_some_and(|layer| [layer.weight, layer.bias].contains(&id)) {
                 copy_by_label(target, self.vocabulary.answers(), source, earlier.vocabulary.answers());
@@ -113,7 +122,7 @@ mod tests {
 
     fn logits(model: &Model, device: &Device, features: &[f32], sentences: &[Prompt]) -> Tensor {
         let tape = Tape::inference(device, &model.params);
-        model.next_word_logits(&tape, &model.ucm.remember(&tape, &model.ucm.encode_images(&tape, features)), sentences)
+        model.next_word_logits(&tape, &model.look(&tape, features), sentences)
     }
 
     proptest! {

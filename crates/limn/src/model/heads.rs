@@ -21,10 +21,29 @@ impl Transform {
 }
 
 #[derive(Clone)]
-pub struct Heads {
-    word_transform: Transform,
+pub struct WordHead {
+    transform: Transform,
     /// Its weight is the word table.
-    pub(super) words: Linear,
+    pub(super) output: Linear,
+}
+
+impl WordHead {
+    pub(super) fn new(builder: &mut Builder, architecture: &Architecture, word_table: ParamId) -> Self {
+        let tokens = builder.params.get(word_table).rows();
+        Self {
+            transform: Transform::new(builder, "heads.words", architecture, architecture.width),
+            output: Linear { weight: word_table, bias: builder.params.add("heads.words.bias", 1, tokens) },
+        }
+    }
+
+    pub fn logits(&self, tape: &Tape, states: &Tensor) -> Tensor {
+        tape.linear(&self.transform.forward(tape, states), self.output)
+    }
+}
+
+/// The heads for matching, answers and regions.
+#[derive(Clone)]
+pub struct Heads {
     pooler: Linear,
     matching: Linear,
     /// Absent when the data has no answers.
@@ -51,14 +70,11 @@ impl Heads {
     pub(super) fn new(
         builder: &mut Builder,
         architecture: &Architecture,
-        word_table: ParamId,
         answers: usize,
         feature_width: usize,
     ) -> Self {
-        let (width, tokens) = (architecture.width, builder.params.get(word_table).rows());
+        let width = architecture.width;
         Self {
-            word_transform: Transform::new(builder, "heads.words", architecture, width),
-            words: Linear { weight: word_table, bias: builder.params.add("heads.words.bias", 1, tokens) },
             pooler: builder.linear("heads.pooler", width, width),
             matching: builder.linear("heads.matching", width, 2),
             answer: (answers > 0).then(|| AnswerHead {
@@ -70,10 +86,6 @@ impl Heads {
             attributes: builder.linear("heads.attributes", width, architecture.attribute_codes),
             features: builder.linear("heads.features", width, feature_width),
         }
-    }
-
-    pub fn words(&self, tape: &Tape, states: &Tensor) -> Tensor {
-        tape.linear(&self.word_transform.forward(tape, states), self.words)
     }
 
     /// Takes the `[CLS]` rows. The matching and answer heads read the result.

@@ -7,4 +7,5 @@ mod storage;
 mod ucm;
 
 pub use captioner::Model;
+pub use heads::Heads;
 pub use ucm::{Architecture, EncodedImages, ImageMemory, Prompt, TextRows};

@@ -43,6 +43,11 @@ impl Model {
         write_json(&folder.join(CARD), &card)
     }
 
+    /// The card is written last, so a folder that has it holds a whole model.
+    pub fn is_saved(folder: &Path) -> bool {
+        folder.join(CARD).exists()
+    }
+
     pub fn load(folder: &Path) -> Result<Self> {
         let card: Card = read_versioned(&folder.join(CARD), FORMAT)?;
         let path = folder.join(WEIGHTS);

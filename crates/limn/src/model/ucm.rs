@@ -11,9 +11,19 @@ use crate::features::Layout;
 use crate::nn::builder::Builder;
 use crate::nn::layers::{Attention, Layer, LayerShape, NormPlace, run_stack};
 
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Kind {
+    Ucm,
+    /// The encoder-decoder of the co-distill paper: UCM's one-way branch alone, with self-attention first in each
+    /// cross layer, regions that stay as the encoder left them, and no head but that for words.
+    Transformer,
+}
+
 /// The `[model]` table of a recipe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Architecture {
+    pub kind: Kind,
     pub width: usize,
     pub heads: usize,
     pub inner: usize,
@@ -84,11 +94,13 @@ struct CrossLayer {
     /// One module serves both directions, as in LXMERT.
     cross: Attention,
     text: Layer,
-    regions: Layer,
+    /// A plain transformer has none.
+    regions: Option<Layer>,
 }
 
 #[derive(Clone)]
 pub struct Ucm {
+    kind: Kind,
     pub(super) words: ParamId,
     positions: ParamId,
     text_norm: Norm,
@@ -126,13 +138,15 @@ impl Ucm {
             let at_centre = 0.5 * builder.params.get(boxes.0.weight).row(row).iter().sum::<f32>();
             builder.params.values_mut(boxes.0.bias)[row] -= at_centre;
         }
+        let is_ucm = architecture.kind == Kind::Ucm;
         let cross_layers = (0..architecture.cross_layers).map(|index| CrossLayer {
             cross: Attention::new(builder, &format!("cross.{index}.attention"), shape),
             text: Layer::new(builder, &format!("cross.{index}.text"), shape),
-            regions: Layer::new(builder, &format!("cross.{index}.regions"), shape),
+            regions: is_ucm.then(|| Layer::new(builder, &format!("cross.{index}.regions"), shape)),
         });
         let has_final_norms = shape.norm == NormPlace::Pre;
         Self {
+            kind: architecture.kind,
             cross_layers: cross_layers.collect(),
             words: builder.matrix("text.words", tokens, width),
             positions: builder.matrix("text.positions", architecture.max_tokens, width),
@@ -140,7 +154,7 @@ impl Ucm {
             text_layers: Layer::stack(builder, "text.layers", architecture.text_layers, shape),
             region_layers: Layer::stack(builder, "regions.layers", architecture.region_layers, shape),
             final_text_norm: has_final_norms.then(|| builder.norm("text.final_norm", width, epsilon)),
-            final_region_norm: has_final_norms.then(|| builder.norm("regions.final_norm", width, epsilon)),
+            final_region_norm: (has_final_norms && is_ucm).then(|| builder.norm("regions.final_norm", width, epsilon)),
             features,
             boxes,
             whole,
@@ -158,6 +172,13 @@ impl Ucm {
 
     fn among_regions(&self, regions: &Tensor) -> Visibility {
         Visibility::within(vec![self.layout.regions(); regions.rows() / self.layout.regions()], false)
+    }
+
+    fn carry_regions(&self, tape: &Tape, layer: &CrossLayer, states: &Tensor) -> Tensor {
+        layer
+            .regions
+            .as_ref()
+            .map_or_else(|| states.clone(), |layer| layer.forward(tape, states, &self.among_regions(states)))
     }
 
     /// The region encoder, on standardised features of `[images x regions, feature width]`.
@@ -180,7 +201,7 @@ impl Ucm {
         for (index, layer) in self.cross_layers.iter().enumerate() {
             keys_values.push(layer.cross.keys_values(tape, &layer.cross.enter(tape, &states)));
             if index + 1 < self.cross_layers.len() {
-                states = layer.regions.forward(tape, &states, &self.among_regions(&states));
+                states = self.carry_regions(tape, layer, &states);
             }
         }
         ImageMemory { whole: images.whole.clone(), keys_values, states }
@@ -189,8 +210,7 @@ impl Ucm {
     /// The one-way branch's region outputs, which only the region losses read.
     pub fn one_way_regions(&self, tape: &Tape, memory: &ImageMemory) -> Tensor {
         let last = self.cross_layers.last().expect("a recipe has a cross layer");
-        let states = last.regions.forward(tape, &memory.states, &self.among_regions(&memory.states));
-        finish(tape, states, self.final_region_norm)
+        finish(tape, self.carry_regions(tape, last, &memory.states), self.final_region_norm)
     }
 
     /// The one-way branch's text outputs. `with_past` is given the new keys and values of each self-attention in
@@ -208,17 +228,22 @@ impl Ucm {
             Span { queries: end - rows.len()..end, keys: rows[0] * count..(rows[0] + 1) * count }
         });
         let to_regions = Visibility { spans: spans.collect(), causal: false };
-        let mut text_layer = |layer: &Layer, states: &Tensor| {
-            layer
-                .feed_forward
-                .forward(tape, &layer.attention.read_self(tape, states, &text.among_themselves, &mut with_past))
+        let mut read_self = |layer: &Layer, states: &Tensor| {
+            layer.attention.read_self(tape, states, &text.among_themselves, &mut with_past)
         };
-        let mut states =
-            self.text_layers.iter().fold(self.embed(tape, text), |states, layer| text_layer(layer, &states));
+        let mut states = self.embed(tape, text);
+        for layer in &self.text_layers {
+            states = layer.feed_forward.forward(tape, &read_self(layer, &states));
+        }
         states = add_whole_image(tape, states, text, &memory.whole);
         for (layer, regions) in self.cross_layers.iter().zip(&memory.keys_values) {
-            states = layer.cross.read(tape, &layer.cross.enter(tape, &states), regions, &to_regions);
-            states = text_layer(&layer.text, &states);
+            let read_image =
+                |states: &Tensor| layer.cross.read(tape, &layer.cross.enter(tape, states), regions, &to_regions);
+            let informed = match self.kind {
+                Kind::Ucm => read_self(&layer.text, &read_image(&states)),
+                Kind::Transformer => read_image(&read_self(&layer.text, &states)),
+            };
+            states = layer.text.feed_forward.forward(tape, &informed);
         }
         finish(tape, states, self.final_text_norm)
     }
@@ -232,16 +257,15 @@ impl Ucm {
         let text = run_stack(&self.text_layers, tape, self.embed(tape, &rows), &rows.among_themselves);
         let mut text = add_whole_image(tape, text, &rows, &images.whole);
         let mut regions = tape.gather(&images.regions, &copies);
-        let among_regions = self.among_regions(&regions);
         let to_regions = Visibility::between(prompts.iter().map(|prompt| (prompt.tokens.len(), count)));
         let to_text = Visibility::between(prompts.iter().map(|prompt| (count, prompt.tokens.len())));
 
-        for CrossLayer { cross, text: text_layer, regions: region_layer } in &self.cross_layers {
+        for layer @ CrossLayer { cross, .. } in &self.cross_layers {
             let (words, parts) = (cross.enter(tape, &text), cross.enter(tape, &regions));
             text = cross.read(tape, &words, &cross.keys_values(tape, &parts), &to_regions);
             regions = cross.read(tape, &parts, &cross.keys_values(tape, &words), &to_text);
-            text = text_layer.forward(tape, &text, &rows.among_themselves);
-            regions = region_layer.forward(tape, &regions, &among_regions);
+            text = layer.text.forward(tape, &text, &rows.among_themselves);
+            regions = self.carry_regions(tape, layer, &regions);
         }
         (finish(tape, text, self.final_text_norm), finish(tape, regions, self.final_region_norm))
     }

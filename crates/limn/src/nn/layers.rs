@@ -150,6 +150,14 @@ impl Layer {
         (0..count).map(|index| Self::new(builder, &format!("{name}.{index}"), shape)).collect()
     }
 
+    /// The outputs of the listed rows only, for a last layer whose other rows nothing reads.
+    pub fn forward_rows(&self, tape: &Tape, states: &Tensor, rows: &[usize], visibility: &Visibility) -> Tensor {
+        let attention = &self.attention;
+        let keys_values = attention.keys_values(tape, &attention.enter(tape, states));
+        let wanted = attention.enter(tape, &tape.gather(states, rows));
+        self.feed_forward.forward(tape, &attention.read(tape, &wanted, &keys_values, visibility))
+    }
+
     pub fn forward(&self, tape: &Tape, states: &Tensor, visibility: &Visibility) -> Tensor {
         self.feed_forward.forward(tape, &self.attention.read_self(tape, states, visibility, |fresh| fresh))
     }

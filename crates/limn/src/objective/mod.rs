@@ -1,5 +1,6 @@
 //! What the training loop minimises: one file for each family of losses.
 
+pub mod codistill;
 pub mod masking;
 pub mod pretrain;
 

@@ -8,7 +8,7 @@ use super::masking::{Pair, hide_regions};
 use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
-use crate::model::{EncodedImages, Model, Prompt};
+use crate::model::{EncodedImages, Heads, Model, Prompt};
 use crate::seed::Random;
 use crate::text::Sentence;
 
@@ -89,8 +89,8 @@ pub fn add_losses(model: &Model, tape: &Tape, batch: &Batch, settings: &Settings
     let mut step = Step { model, tape, batch, settings, losses: Losses::new() };
     let images = model.ucm.encode_images(tape, &batch.features);
     step.one_way(&images);
-    if !batch.two_way.is_empty() {
-        step.two_way(&images);
+    if let Some(heads) = model.heads.as_ref().filter(|_| !batch.two_way.is_empty()) {
+        step.two_way(heads, &images);
     }
     step.losses
 }
@@ -132,14 +132,14 @@ impl Step<'_, '_> {
             &words,
             settings.label_smoothing,
         );
-        if !batch.hidden_regions.is_empty() {
+        if let Some(heads) = model.heads.as_ref().filter(|_| !batch.hidden_regions.is_empty()) {
             let states = tape.gather(&model.ucm.one_way_regions(tape, &memory), &batch.hidden_regions);
             let targets: Vec<usize> = (0..batch.hidden_regions.len()).collect();
-            self.regions(["objects_one_way", "attributes_one_way", "features_one_way"], &states, &targets);
+            self.regions(heads, ["objects_one_way", "attributes_one_way", "features_one_way"], &states, &targets);
         }
     }
 
-    fn two_way(&mut self, images: &EncodedImages) {
+    fn two_way(&mut self, heads: &Heads, images: &EncodedImages) {
         let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
         let pairs = &batch.two_way;
         let prompts: Vec<Prompt> =
@@ -157,17 +157,17 @@ impl Step<'_, '_> {
         self.classify(
             "masked_words",
             weights.masked_words,
-            model.heads.words(tape, &tape.gather(&text, &rows)),
+            model.words.logits(tape, &tape.gather(&text, &rows)),
             &words,
             0.0,
         );
 
-        let pooled = model.heads.pool(tape, &tape.gather(&text, &starts));
+        let pooled = heads.pool(tape, &tape.gather(&text, &starts));
         let matched: Vec<usize> = pairs.iter().map(|pair| usize::from(pair.matched)).collect();
-        self.classify("matching", weights.matching, model.heads.matching(tape, &pooled), &matched, 0.0);
+        self.classify("matching", weights.matching, heads.matching(tape, &pooled), &matched, 0.0);
         let asked = pairs.iter().enumerate().filter_map(|(row, pair)| Some((row, pair.answer?)));
         let (rows, answers): (Vec<usize>, Vec<usize>) = asked.unzip();
-        if let Some(logits) = model.heads.answers(tape, &tape.gather(&pooled, &rows)) {
+        if let Some(logits) = heads.answers(tape, &tape.gather(&pooled, &rows)) {
             self.classify("answer", weights.answer, logits, &answers, 0.0);
         }
 
@@ -179,6 +179,7 @@ impl Step<'_, '_> {
         });
         let (rows, targets): (Vec<usize>, Vec<usize>) = hidden.unzip();
         self.regions(
+            heads,
             ["objects_two_way", "attributes_two_way", "features_two_way"],
             &tape.gather(&regions, &rows),
             &targets,
@@ -187,9 +188,15 @@ impl Step<'_, '_> {
 
     /// Equations 3 and 4 for one branch, at half weight: the two branches are averaged.
     /// `targets` says which of the batch's hidden regions each row of `states` is.
-    fn regions(&mut self, [objects, attributes, features]: [&'static str; 3], states: &Tensor, targets: &[usize]) {
+    fn regions(
+        &mut self,
+        heads: &Heads,
+        [objects, attributes, features]: [&'static str; 3],
+        states: &Tensor,
+        targets: &[usize],
+    ) {
         let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
-        let predictions = model.heads.regions(tape, states);
+        let predictions = heads.regions(tape, states);
         let labels = |all: &[usize]| targets.iter().map(|&target| all[target]).collect::<Vec<_>>();
         self.classify(objects, weights.objects / 2.0, predictions.objects, &labels(&batch.objects), 0.0);
         self.classify(attributes, weights.attributes / 2.0, predictions.attributes, &labels(&batch.attributes), 0.0);

@@ -116,12 +116,20 @@ impl Captioner {
         Ok(Evaluation::of(&references(context, found.iter().map(|photo| &photo.record), &request.style), &captions))
     }
 
+    pub(super) fn features(&self) -> Features {
+        Features { extractor: self.extractor.clone(), grid: self.model.extractor.layout.grid }
+    }
+
+    pub(super) fn writer<'a>(&'a self, context: &'a Context, request: &'a Request) -> Writer<'a> {
+        let Request { style, count, decoding, seed } = request;
+        Writer { device: &context.device, model: &self.model, style, count: *count, decoding, seed: *seed }
+    }
+
     fn gather(&self, context: &Context, sources: &[PathBuf], request: &Request) -> Result<(Vec<Photo>, FeatureBank)> {
         self.model.vocabulary.flag(&request.style)?;
         within("the number of texts", request.count, 1..=Decoding::MOST)?;
         check_decoding("", &request.decoding)?;
-        let features = Features { extractor: self.extractor.clone(), grid: self.model.extractor.layout.grid };
-        let ([found], bank) = photos::gather(context, &features, [photos::read_all(context, sources)?])?;
+        let ([found], bank) = photos::gather(context, &self.features(), [photos::read_all(context, sources)?])?;
         bank.spec().expect_same(&self.model.extractor)?;
         Ok((photos::by_file(found), bank))
     }
@@ -135,15 +143,13 @@ impl Captioner {
         mut each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
         photos::fill(context, &mut bank, found)?;
-        let Request { style, count, decoding, seed } = request;
-        let writer =
-            Writer { device: &context.device, model: &self.model, style, count: *count, decoding, seed: *seed };
+        let writer = self.writer(context, request);
         let task = context.task("captions", found.len());
         for chunk in found.chunks(IMAGES_AT_ONCE) {
             for (photo, captions) in
                 chunk.iter().zip(writer.write(&bank, &photos::keys(chunk), |done| task.advance(done))?)
             {
-                captions.into_iter().try_for_each(|caption| each(CaptionLine::new(photo, style, caption)))?;
+                captions.into_iter().try_for_each(|caption| each(CaptionLine::new(photo, &request.style, caption)))?;
             }
         }
         Ok(())

@@ -42,7 +42,8 @@ pub fn demo(context: &Context, out: &Path, seed: u64) -> Result<Demo> {
     let written = scenes::write(&out.join(format!("scenes-{seed}")), COUNTS, seed)?;
     let job = TrainJob {
         clean: vec![written.clean],
-        unlabelled: vec![written.unlabelled, written.noisy],
+        noisy: vec![written.noisy],
+        unlabelled: vec![written.unlabelled],
         validation: vec![written.val],
         init: None,
         recipe,

@@ -4,7 +4,7 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use limn_data::{ContentKey, Record, Rejection, Source, Text};
+use limn_data::{ContentKey, ImageRef, Record, Rejection, Source, Text, style};
 use rayon::prelude::*;
 
 use crate::context::{Context, Event};
@@ -48,21 +48,24 @@ pub fn read_all(context: &Context, paths: &[PathBuf]) -> Result<Vec<Contents<Rec
     paths.iter().map(|path| read(context, path)).collect()
 }
 
+/// Hashes an image, and decodes it unless `bank` vouches for it.
+pub fn identify(image: &ImageRef, bank: Option<&FeatureBank>) -> Result<ContentKey, Rejection> {
+    let bytes = image.read()?;
+    let key = ContentKey::of(&bytes);
+    if !bank.is_some_and(|bank| bank.contains(key)) {
+        limn_data::decode(&bytes).map_err(|reason| Rejection { item: image.path.display().to_string(), reason })?;
+    }
+    Ok(key)
+}
+
 impl Contents<Record> {
-    /// Hashes each image, and decodes those that `bank` does not vouch for. A bad image is rejected once,
-    /// however many records name it.
+    /// A bad image is rejected once, however many records name it.
     pub fn open_images(self, context: &Context, bank: Option<&FeatureBank>) -> Contents<Photo> {
         let images = merge(self.items.iter().map(|record| &record.image), |image| &image.path, |_, _| {});
         let task = context.task(format!("reading {}", self.path.display()), images.len());
         let keys = images.par_iter().map(|image| {
             task.advance(1);
-            let bytes = image.read()?;
-            let key = ContentKey::of(&bytes);
-            if !bank.is_some_and(|bank| bank.contains(key)) {
-                limn_data::decode(&bytes)
-                    .map_err(|reason| Rejection { item: image.path.display().to_string(), reason })?;
-            }
-            Ok(key)
+            identify(image, bank)
         });
         let (mut rejected, mut readable) = (self.rejected, HashMap::new());
         for (image, key) in images.iter().zip(keys.collect::<Vec<_>>()) {
@@ -154,9 +157,14 @@ pub fn merge<T, K: Hash + Eq>(
     merged
 }
 
+/// Whether the text is about the whole image, as a question or a region's phrase is not.
+pub fn is_caption(text: &Text) -> bool {
+    ![style::DENSE, style::QUESTION].contains(&text.style.as_str())
+}
+
 /// The style that a set is scored in: `caption` if it has any, else the one with the most texts.
 pub fn main_style<'a>(texts: impl IntoIterator<Item = &'a Text>) -> Option<String> {
     let counts = merge(texts.into_iter().map(|text| (&text.style, 1)), |&(style, _)| style, |first, _| first.1 += 1);
-    let main = counts.into_iter().max_by_key(|&(style, count)| (style == limn_data::style::CAPTION, count));
+    let main = counts.into_iter().max_by_key(|&(style, count)| (style == style::CAPTION, count));
     main.map(|(style, _)| style.clone())
 }

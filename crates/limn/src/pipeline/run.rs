@@ -19,6 +19,7 @@ const RECORD: &str = "run.json";
 const RECIPE: &str = "recipe.toml";
 const METRICS: &str = "metrics.jsonl";
 const TRAINED_IMAGES: &str = "trained-images.jsonl";
+const CALIBRATION: &str = "calibration.safetensors";
 const STAGES: &str = "stages";
 
 /// A finished stage.
@@ -97,6 +98,10 @@ impl Run {
         Ok(read_lines(&self.folder.join(TRAINED_IMAGES))?.into_iter().collect())
     }
 
+    pub(super) fn calibration_file(&self) -> PathBuf {
+        self.folder.join(CALIBRATION)
+    }
+
     pub(super) fn stage_folder(&self, stage: &str) -> PathBuf {
         self.folder.join(STAGES).join(stage)
     }
@@ -114,7 +119,9 @@ impl Run {
         let lock_path = folder.join(".lock");
         // The lock file is made first, so it tells a run that was stopped as it began from somebody's own files.
         if !lock_path.exists() && !folder.join(RECORD).exists() {
-            let ours = [RECIPE, METRICS, TRAINED_IMAGES, STAGES].into_iter().find(|name| folder.join(name).exists());
+            let ours = [RECIPE, METRICS, TRAINED_IMAGES, CALIBRATION, STAGES]
+                .into_iter()
+                .find(|name| folder.join(name).exists());
             if let Some(name) = ours {
                 return refuse(&format!("it is not a run, and its {name} would be overwritten"));
             }

@@ -25,7 +25,8 @@ use crate::train::{self, EpochReport, Example, Lesson, Schedule};
 
 /// The stage that learns from the clean data alone.
 pub const TEACHER: &str = "teacher";
-const CHECKPOINT: &str = "checkpoint.safetensors";
+/// The folder of a stage's checkpoints, which goes when the stage is finished.
+const SCRATCH: &str = "unfinished";
 const VALIDATION: &str = "validation.jsonl";
 
 pub struct Stages<'a> {
@@ -50,7 +51,7 @@ impl<'a> Stages<'a> {
     pub fn complete(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<Model>) -> Result<()> {
         if self.run.stages().iter().all(|done| done.stage != stage) {
             let folder = self.run.stage_folder(stage);
-            fs::create_dir_all(&folder).in_file(&folder)?;
+            fs::create_dir_all(folder.join(SCRATCH)).in_file(&folder)?;
             let model = train(self)?;
             model.save(&folder)?;
             let lines = self.validation_lines(&model)?;
@@ -65,11 +66,33 @@ impl<'a> Stages<'a> {
             let validation = Evaluation::of(&self.references, &captions);
             self.run.add_stage(StageRecord { stage: stage.into(), validation, gain: gain.transpose()? })?;
         }
-        let checkpoint = self.file(stage, CHECKPOINT);
-        if checkpoint.exists() { fs::remove_file(&checkpoint).in_file(&checkpoint) } else { Ok(()) }
+        let scratch = self.file(stage, SCRATCH);
+        if scratch.exists() { fs::remove_dir_all(&scratch).in_file(&scratch) } else { Ok(()) }
     }
 
-    /// Trains `model` as `stage`, validating and logging as it goes.
+    /// The model that one part of an unfinished stage ends with. A resumed run loads it instead of training it again.
+    pub fn part(&self, stage: &str, part: &str, train: impl FnOnce(&str) -> Result<Model>) -> Result<Model> {
+        let folder = self.file(stage, SCRATCH).join(part);
+        if Model::is_saved(&folder) {
+            return Model::load(&folder);
+        }
+        let model = train(&format!("{stage}/{part}"))?;
+        fs::create_dir_all(&folder).in_file(&folder)?;
+        model.save(&folder)?;
+        let checkpoint = self.checkpoint(&format!("{stage}/{part}"));
+        if checkpoint.exists() {
+            fs::remove_file(&checkpoint).in_file(&checkpoint)?;
+        }
+        Ok(model)
+    }
+
+    /// `name` is a stage, or `stage/part`.
+    fn checkpoint(&self, name: &str) -> PathBuf {
+        let (stage, part) = name.split_once('/').unwrap_or((name, "checkpoint"));
+        self.file(stage, SCRATCH).join(format!("{part}.safetensors"))
+    }
+
+    /// Trains `model` as a stage or a part of one, validating and logging as it goes.
     pub fn fit<O: Objective>(
         &self,
         stage: &str,
@@ -78,7 +101,7 @@ impl<'a> Stages<'a> {
         examples: Vec<&Example<O::Text>>,
         schedule: Schedule,
     ) -> Result<()> {
-        let checkpoint = &self.file(stage, CHECKPOINT);
+        let checkpoint = &self.checkpoint(stage);
         let lesson = Lesson { stage, objective, examples, schedule, seed: self.run.recipe.seed, checkpoint };
         train::fit(self.context, model, &lesson, |model, EpochReport { epoch, step, losses }| {
             let cider = self.references.score(&texts_of(self.validation_lines(model)?)).cider;

@@ -4,16 +4,18 @@ use std::collections::HashSet;
 
 use limn_data::{ContentKey, Text};
 
-use super::photos::{Photo, by_content, main_style};
+use super::photos::{Photo, by_content, is_caption, main_style};
 use crate::context::Context;
 use crate::error::{Error, Result};
 
 /// One clean image in this many is held out when no validation set is given.
 const HELD_OUT_ONE_IN: usize = 10;
 
-/// In each role, a picture occurs once.
+/// A picture has one role and occurs once, except that a clean one may have noisy texts too.
 pub struct TrainingData {
     pub clean: Vec<Photo>,
+    /// Each has a text.
+    pub noisy: Vec<Photo>,
     pub unlabelled: Vec<Photo>,
     /// Each has a text in `style`.
     pub validation: Vec<Photo>,
@@ -21,7 +23,7 @@ pub struct TrainingData {
 }
 
 impl TrainingData {
-    pub fn sort(context: &Context, [clean, unlabelled, validation]: [Vec<Photo>; 3]) -> Result<Self> {
+    pub fn sort(context: &Context, [clean, noisy, mut unlabelled, validation]: [Vec<Photo>; 4]) -> Result<Self> {
         let (mut clean, textless): (Vec<_>, Vec<_>) =
             by_content(clean).into_iter().partition(|photo| !photo.record.texts.is_empty());
         if !textless.is_empty() {
@@ -45,8 +47,15 @@ impl TrainingData {
         }
         validation.retain(has_style);
 
+        let mut noisy = by_content(noisy);
+        let not_captions: usize =
+            noisy.iter_mut().map(|photo| photo.record.texts.extract_if(.., |text| !is_caption(text)).count()).sum();
+        if not_captions > 0 {
+            context.note(format!("{not_captions} questions and region phrases under --noisy are left out"));
+        }
+        unlabelled.extend(noisy.extract_if(.., |photo| photo.record.texts.is_empty()));
         let mut unlabelled = by_content(unlabelled);
-        let leaked: usize = [&mut clean, &mut unlabelled]
+        let leaked: usize = [&mut clean, &mut noisy, &mut unlabelled]
             .into_iter()
             .map(|role| role.extract_if(.., |photo| held.contains(&photo.key)).count())
             .sum();
@@ -59,19 +68,19 @@ impl TrainingData {
         if leaked > 0 {
             context.note(format!("{leaked} training images are also validation images and are left out of training"));
         }
-        held.extend(clean.iter().map(|photo| photo.key));
+        held.extend(clean.iter().chain(&noisy).map(|photo| photo.key));
         unlabelled.retain(|photo| !held.contains(&photo.key));
         unlabelled.iter_mut().for_each(|photo| photo.record.texts.clear());
-        Ok(Self { clean, unlabelled, validation, style })
+        Ok(Self { clean, noisy, unlabelled, validation, style })
     }
 
     pub fn trained(&self) -> impl Iterator<Item = &Photo> {
-        self.clean.iter().chain(&self.unlabelled)
+        self.clean.iter().chain(&self.noisy).chain(&self.unlabelled)
     }
 
     /// Changes with any picture or text and with its role, but not with the files' names.
     pub fn fingerprint(&self, hasher: &mut blake3::Hasher) {
-        for role in [&self.clean, &self.unlabelled, &self.validation] {
+        for role in [&self.clean, &self.noisy, &self.unlabelled, &self.validation] {
             hasher.update(&(role.len() as u64).to_le_bytes());
             for photo in role {
                 let texts: Vec<_> =
@@ -109,10 +118,11 @@ mod tests {
         #[test]
         fn every_picture_gets_exactly_one_role(
             clean in prop::collection::vec(0..40u8, 0..40),
+            noisy in prop::collection::vec(40..60u8, 0..10),
             unlabelled in prop::collection::vec(0..60u8, 0..40),
             validation in prop::collection::vec(0..60u8, 0..3),
         ) {
-            let roles = [&[&clean[..], &[100, 101]].concat(), &unlabelled, &validation].map(|role| photos(role));
+            let roles = [&[&clean[..], &[100, 101]].concat(), &noisy, &unlabelled, &validation].map(|role| photos(role));
             let given: HashSet<_> = roles.iter().flat_map(|role| keys(role)).collect();
             let data = TrainingData::sort(&Context::quiet("unused".into()), roles).unwrap();
             let sorted: Vec<_> = data.trained().chain(&data.validation).map(|photo| photo.key).collect();

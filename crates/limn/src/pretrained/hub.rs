@@ -7,6 +7,9 @@ use hf_hub::{HFClientSync, HFResult};
 use crate::context::Context;
 use crate::error::{Error, Result};
 
+pub const CONFIG: &str = "config.json";
+pub const WEIGHTS: &str = "model.safetensors";
+
 /// The path of `file` of `model`, which is a folder or a hub name. A file is downloaded once, to the hub's cache.
 pub fn fetch(context: &Context, model: &str, file: &str) -> Result<PathBuf> {
     // The local copy comes first: it needs no network, and a change upstream must not change a run's features.

@@ -1,4 +1,5 @@
 //! Frozen public models, written on the engine's ops.
 
+pub mod bert;
 pub mod hub;
 pub mod siglip;

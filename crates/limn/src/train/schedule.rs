@@ -8,6 +8,8 @@ use serde::{Deserialize, Serialize};
 use crate::objective::Visit;
 use crate::seed::Random;
 
+const SMALLEST_BATCH: usize = 32;
+
 /// The `[train]` table of a recipe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Schedule {
@@ -41,7 +43,10 @@ impl<'a, Text> Plan<'a, Text> {
         let texts: usize = examples.iter().map(|example| example.texts.len()).sum();
         let visits: usize = examples.iter().map(|example| example.texts.len().div_ceil(schedule.texts_per_image)).sum();
         assert!(texts > 0, "a stage without texts is skipped, not trained");
-        let steps_per_epoch = texts.div_ceil(schedule.batch_size).min(visits);
+        // Smaller batches are the first way to more steps, as more epochs overfit.
+        let batch_size =
+            (texts * schedule.epochs / schedule.min_steps.max(1)).max(SMALLEST_BATCH).min(schedule.batch_size);
+        let steps_per_epoch = texts.div_ceil(batch_size).min(visits);
         let epochs = schedule.epochs.max(schedule.min_steps.div_ceil(steps_per_epoch));
         Self { schedule, examples, epochs, steps_per_epoch }
     }

@@ -1,6 +1,7 @@
 //! limn against PyTorch, on the fixtures that `reference/make_fixtures.py` writes.
 
-mod siglip;
+mod codistill;
+mod pretrained;
 mod ucm;
 
 use std::path::PathBuf;

@@ -1,0 +1,145 @@
+//! Unit vectors of texts from a pretrained encoder. Each distinct text is embedded once, then cached.
+
+use std::collections::HashSet;
+use std::fs;
+
+use limn_data::{ContentKey, FeatureStore};
+use limn_engine::Device;
+use rayon::prelude::*;
+use tokenizers::{Tokenizer, TruncationParams};
+
+use crate::context::Context;
+use crate::error::{Error, InFile, Result};
+use crate::nn::weights::WeightFile;
+use crate::pretrained::bert::{Bert, BertConfig};
+use crate::pretrained::hub;
+use crate::pretrained::siglip::{SiglipConfig, TextTower, TowerConfig};
+
+/// Token rows in one forward pass, for each thread.
+const ROWS_PER_THREAD: usize = 768;
+/// Where sentence-transformers cuts MiniLM's input.
+const MOST_BERT_TOKENS: usize = 256;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum TextModel {
+    /// SigLIP's text tower, whose vectors are comparable with its images'.
+    Siglip,
+    /// A BERT's `[CLS]` state.
+    BertFirst,
+    /// The mean of a BERT's states, as MiniLM is used.
+    BertMean,
+}
+
+enum Config {
+    Siglip(TowerConfig),
+    Bert(BertConfig),
+}
+
+enum Encoder {
+    Siglip(TextTower),
+    Bert(Bert),
+}
+
+pub struct TextVectors {
+    model: TextModel,
+    config: Config,
+    weights: WeightFile,
+    tokenizer: Tokenizer,
+    /// Loaded when the first text is not in the cache.
+    encoder: Option<Encoder>,
+    store: FeatureStore,
+    width: usize,
+}
+
+impl TextVectors {
+    /// `source` is a hub name or a folder.
+    pub fn open(context: &Context, model: TextModel, source: &str) -> Result<Self> {
+        let config_path = hub::fetch(context, source, hub::CONFIG)?;
+        let (config, prefix) = match model {
+            TextModel::Siglip => (Config::Siglip(SiglipConfig::read(&config_path)?.text_config), TextTower::PREFIX),
+            TextModel::BertFirst | TextModel::BertMean => (Config::Bert(BertConfig::read(&config_path)?), ""),
+        };
+        let (width, max_length, table_rows) = match &config {
+            Config::Siglip(tower) => (tower.hidden_size, tower.max_position_embeddings, tower.vocab_size),
+            Config::Bert(bert) => {
+                (bert.hidden_size, bert.max_position_embeddings.min(MOST_BERT_TOKENS), bert.vocab_size)
+            }
+        };
+        let path = hub::fetch(context, source, "tokenizer.json")?;
+        let definition = fs::read(&path).in_file(&path)?;
+        let mut tokenizer = Tokenizer::from_bytes(&definition).in_file(&path)?;
+        tokenizer
+            .with_padding(None)
+            .with_truncation(Some(TruncationParams { max_length, ..Default::default() }))
+            .in_file(&path)?;
+        if tokenizer.get_vocab_size(false) > table_rows {
+            return Err(Error::file(&path, "it has more tokens than the model beside it"));
+        }
+        let weights = WeightFile::open(&hub::fetch(context, source, hub::WEIGHTS)?)?;
+        let identity = format!("text-1 {model:?} {} {}", weights.fingerprint(prefix)?, ContentKey::of(&definition));
+        let store = FeatureStore::open(&context.cache_dir, &identity, width)?;
+        Ok(Self { model, config, weights, tokenizer, encoder: None, store, width })
+    }
+
+    pub fn weights(&self) -> &WeightFile {
+        &self.weights
+    }
+
+    pub fn embed(&mut self, device: &Device, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
+        let keys: Vec<ContentKey> = texts.iter().map(|text| ContentKey::of(text.as_bytes())).collect();
+        let mut met = HashSet::new();
+        let missing: Vec<usize> =
+            (0..texts.len()).filter(|&at| met.insert(keys[at]) && !self.store.contains(keys[at])).collect();
+        let tokens = missing.par_iter().map(|&at| self.tokenize(texts[at])).collect::<Result<Vec<_>>>()?;
+        let rows = match &self.config {
+            Config::Siglip(tower) => tower.max_position_embeddings,
+            Config::Bert(_) => tokens.iter().map(Vec::len).sum::<usize>() / tokens.len().max(1),
+        };
+        let batch_len = (ROWS_PER_THREAD * rayon::current_num_threads()).div_ceil(rows.max(1));
+        for (batch, tokens) in missing.chunks(batch_len).zip(tokens.chunks(batch_len)) {
+            let vectors = self.encode(device, tokens)?;
+            self.store
+                .append(&batch.iter().zip(&vectors).map(|(&at, vector)| (keys[at], &vector[..])).collect::<Vec<_>>())?;
+        }
+        // Even fresh vectors are read from the cache, so that its rounding is the same on every run.
+        let read = |key| {
+            let mut vector = vec![0.0; self.width];
+            self.store.read(key, &mut vector)?;
+            Ok(vector)
+        };
+        keys.into_iter().map(read).collect()
+    }
+
+    fn tokenize(&self, text: &str) -> Result<Vec<usize>> {
+        match self.tokenizer.encode_fast(text, true) {
+            Ok(encoding) if !encoding.is_empty() => Ok(encoding.get_ids().iter().map(|&id| id as usize).collect()),
+            _ => Err(Error::Input(format!("the text encoder's tokenizer cannot read {text:?}"))),
+        }
+    }
+
+    fn encode(&mut self, device: &Device, texts: &[Vec<usize>]) -> Result<Vec<Vec<f32>>> {
+        let encoder = match (&mut self.encoder, &self.config) {
+            (Some(encoder), _) => encoder,
+            (empty, Config::Siglip(tower)) => empty.insert(Encoder::Siglip(TextTower::load(tower, &self.weights)?)),
+            (empty, Config::Bert(bert)) => empty.insert(Encoder::Bert(Bert::load(bert, &self.weights)?)),
+        };
+        let states = match encoder {
+            Encoder::Siglip(tower) => tower.forward(device, texts),
+            Encoder::Bert(bert) => bert.forward(device, texts),
+        };
+        let mut rows = states.values().chunks(self.width);
+        let vectors = texts.iter().map(|text| {
+            let own: Vec<&[f32]> =
+                rows.by_ref().take(if self.model == TextModel::Siglip { 1 } else { text.len() }).collect();
+            let pooled = if self.model == TextModel::BertMean { &own[..] } else { &own[..1] };
+            unit((0..self.width).map(|col| pooled.iter().map(|row| row[col]).sum()).collect())
+        });
+        Ok(vectors.collect())
+    }
+}
+
+fn unit(mut vector: Vec<f32>) -> Vec<f32> {
+    let length = vector.iter().map(|value| value * value).sum::<f32>().sqrt().max(f32::MIN_POSITIVE);
+    vector.iter_mut().for_each(|value| *value /= length);
+    vector
+}
