@@ -51,12 +51,10 @@ pub struct Text {
 pub struct Codistillation {
     pub rounds: usize,
     pub diversity: bool,
-    pub student_from_teacher: bool,
     pub labelled_share: f64,
     pub own_flag: bool,
     pub distill_weight: f64,
     pub prefix: Prefix,
-    pub beam: usize,
     pub student_epochs: usize,
     pub teacher_epochs: usize,
     pub learning_rate: f64,
@@ -80,6 +78,7 @@ pub struct SelfTraining {
     pub epochs: usize,
     pub learning_rate: f64,
     pub labelled_share: f64,
+    pub region_mask: f64,
     pub decode: Decoding,
 }
 
@@ -137,7 +136,6 @@ impl Recipe {
             ("train.texts_per_image", train.texts_per_image, 1 << 16),
             ("train.validations", train.validations, 1 << 20),
             ("codistill.rounds", codistill.rounds, 1000),
-            ("codistill.beam", codistill.beam, Decoding::MOST),
             ("codistill.student_epochs", codistill.student_epochs, 1 << 20),
             ("codistill.teacher_epochs", codistill.teacher_epochs, 1 << 20),
             ("self_train.captions", self_train.captions, Decoding::MOST),
@@ -158,6 +156,7 @@ impl Recipe {
             ("objective.region_mask", objective.region_mask),
             ("objective.mismatch", objective.mismatch),
             ("codistill.labelled_share", codistill.labelled_share),
+            ("self_train.region_mask", self_train.region_mask),
             ("self_train.labelled_share", self_train.labelled_share),
         ] {
             within(key, share, 0.0..=0.99)?;

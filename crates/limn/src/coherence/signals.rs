@@ -1,7 +1,7 @@
 //! The raw measures of whether a text belongs to an image.
 
 use limn_data::ContentKey;
-use limn_engine::{Device, Tape};
+use limn_engine::Device;
 use serde::{Deserialize, Serialize};
 
 use crate::context::Context;
@@ -118,8 +118,7 @@ fn likelihoods(
     let tokens: Vec<_> =
         texts.iter().map(|text| model.vocabulary.encode(text, flag, model.architecture.max_tokens)).collect();
     let prompts: Vec<Prompt> = tokens.iter().enumerate().map(|(image, tokens)| Prompt { image, tokens }).collect();
-    let tape = Tape::inference(device, &model.params);
-    let predictions = tape.detached_log_softmax(model.next_word_logits(&tape, &model.look(&tape, features), &prompts));
+    let predictions = model.next_word_log_probabilities(device, features, &prompts);
     let mut rows = predictions.values().chunks(predictions.cols());
     let mean = |words: &[usize]| {
         words.iter().zip(rows.by_ref()).map(|(&word, row)| row[word]).sum::<f32>() / words.len() as f32

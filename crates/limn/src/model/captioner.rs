@@ -3,7 +3,7 @@
 use std::collections::HashMap;
 
 use limn_data::ContentKey;
-use limn_engine::{ParamId, Params, Tape, Tensor};
+use limn_engine::{Device, ParamId, Params, Tape, Tensor};
 
 use super::heads::{Heads, WordHead};
 use super::statistics::{Statistics, column_means};
@@ -69,6 +69,12 @@ impl Model {
         self.words.logits(tape, &tape.gather(&states, &predicting))
     }
 
+    /// [`Self::next_word_logits`] as log-probabilities, without dropout or gradients.
+    pub fn next_word_log_probabilities(&self, device: &Device, features: &[f32], sentences: &[Prompt]) -> Tensor {
+        let tape = Tape::inference(device, &self.params);
+        tape.detached_log_softmax(self.next_word_logits(&tape, &self.look(&tape, features), sentences))
+    }
+
     /// Checks that a model of this make could [`Self::inherit`] from this one.
     pub fn expect_heir(&self, architecture: &Architecture, extractor: &ExtractorSpec) -> Result<()> {
         let Architecture { dropout, feature_dropout, .. } = *architecture;
@@ -113,7 +119,6 @@ fn copy_by_label(target: &mut [f32], target_labels: &[String], source: &[f32], s
 
 #[cfg(test)]
 mod tests {
-    use limn_engine::Device;
     use proptest::prelude::*;
 
     use super::*;

@@ -52,6 +52,13 @@ pub struct Prompt<'a> {
     pub tokens: &'a [usize],
 }
 
+impl Prompt<'_> {
+    /// The tokens that the one-way branch predicts of these sentences: all after each one's flag.
+    pub fn predicted(sentences: &[Self]) -> Vec<usize> {
+        sentences.iter().flat_map(|sentence| &sentence.tokens[2..]).copied().collect()
+    }
+}
+
 /// Packed text rows.
 pub struct TextRows {
     pub tokens: Vec<usize>,

@@ -1,15 +1,15 @@
 //! The loss of both co-distillation streams (Dognin et al.): for each text, a blend of cross-entropy on its label and
 //! KL divergence from a frozen model.
 
-use limn_engine::{Device, Tape};
+use limn_engine::{Device, Tape, Tensor};
 use serde::Deserialize;
 
-use super::masking::hide_regions;
-use super::{Losses, Objective, Visit, pretrain};
+use super::pretrain::{Pretraining, add_losses_around};
+use super::{Losses, Objective, Visit};
 use crate::error::Result;
-use crate::features::FeatureBank;
-use crate::model::{Model, Prompt};
+use crate::model::{ImageMemory, Model, Prompt};
 use crate::seed::Random;
+use crate::text::Sentence;
 
 /// A term with less weight is not worth its forward pass.
 const NEGLIGIBLE: f32 = 0.01;
@@ -24,7 +24,7 @@ pub enum Stream {
 }
 
 pub struct Blend {
-    pub label: Vec<usize>,
+    pub label: Sentence,
     pub label_weight: f32,
     /// The tokens after each of which the two models' predictions are compared.
     pub prefix: Vec<usize>,
@@ -32,13 +32,13 @@ pub struct Blend {
 }
 
 impl Blend {
-    pub fn new(stream: Stream, coherence: f32, label: Vec<usize>, prefix: Vec<usize>) -> Self {
+    pub fn new(stream: Stream, coherence: f32, label: Sentence, prefix: Vec<usize>) -> Self {
         let label_weight = if stream == Stream::Denoising { coherence } else { 1.0 - coherence };
         Self { label, label_weight, prefix, distill_weight: 1.0 - label_weight }
     }
 
     /// A text that is learnt as it is.
-    pub fn trusted(label: Vec<usize>) -> Self {
+    pub fn trusted(label: Sentence) -> Self {
         Self::new(Stream::Denoising, 1.0, label, Vec::new())
     }
 
@@ -47,53 +47,76 @@ impl Blend {
     }
 }
 
+/// The streams' loss on the one-way branch. A UCM learns its other tasks beside it, from the labels that are believed.
 pub struct Codistillation<'a> {
-    pub device: &'a Device,
-    pub bank: &'a FeatureBank,
+    pub pretraining: Pretraining<'a>,
     /// It has the learner's vocabulary and feature statistics.
     pub frozen: &'a Model,
-    pub settings: &'a pretrain::Settings,
 }
 
 impl Objective for Codistillation<'_> {
     type Text = Blend;
 
     fn add_losses(&self, model: &Model, tape: &Tape, visits: &[Visit<Blend>], random: &mut Random) -> Result<Losses> {
-        let whole = model.features(self.bank, &visits.iter().map(|visit| visit.image).collect::<Vec<_>>())?;
-        let mut hidden = whole.clone();
-        hide_regions(&mut hidden, model.extractor.layout.width, self.settings.region_mask, random);
-        let texts: Vec<_> = visits
-            .iter()
-            .enumerate()
-            .flat_map(|(image, visit)| visit.texts.iter().map(move |&text| (image, text)))
-            .collect();
-        let smoothing = self.settings.label_smoothing as f32;
-        Ok(add_losses(self.device, tape, [(model, &hidden), (self.frozen, &whole)], &texts, smoothing))
+        let Pretraining { device, bank, settings } = self.pretraining;
+        let believed = visits.iter().map(|visit| Visit {
+            image: visit.image,
+            texts: visit.texts.iter().filter(|text| text.label_weight >= 0.5).map(|text| &text.label).collect(),
+        });
+        let batch = self.pretraining.draw(model, &believed.collect::<Vec<_>>(), random)?;
+        let features = &self.frozen.features(bank, &visits.iter().map(|visit| visit.image).collect::<Vec<_>>())?;
+        let frozen = Frozen { device, model: self.frozen, features };
+        let texts =
+            visits.iter().enumerate().flat_map(|(image, visit)| visit.texts.iter().map(move |&text| (image, text)));
+        let (texts, smoothing) = (texts.collect::<Vec<_>>(), settings.label_smoothing as f32);
+        Ok(add_losses_around(model, tape, &batch, settings, |memory| {
+            add_losses(model, tape, memory, frozen, &texts, smoothing)
+        }))
     }
 }
 
-/// The weighted mean, over all tokens, of both terms. Takes the learner and then the frozen model, each with the
-/// features that it sees, and each text with its image.
+/// The frozen model, and the batch's features with no region hidden.
+#[derive(Clone, Copy)]
+pub struct Frozen<'a> {
+    pub device: &'a Device,
+    pub model: &'a Model,
+    pub features: &'a [f32],
+}
+
+impl Frozen<'_> {
+    /// Its log-probabilities after each token of the prefixes. Only the images that have one are encoded.
+    fn predict(self, prefixes: &[Prompt]) -> Tensor {
+        let groups: Vec<&[Prompt]> = prefixes.chunk_by(|a, b| a.image == b.image).collect();
+        let len = self.model.extractor.layout.values();
+        let needed: Vec<&[f32]> = groups.iter().map(|group| &self.features[group[0].image * len..][..len]).collect();
+        let renumbered = groups
+            .iter()
+            .enumerate()
+            .flat_map(|(image, group)| group.iter().map(move |&prompt| Prompt { image, ..prompt }));
+        self.model.next_word_log_probabilities(self.device, &needed.concat(), &renumbered.collect::<Vec<_>>())
+    }
+}
+
+/// The weighted mean, over all tokens, of both terms. Each text comes with its image's place in `memory`.
 pub fn add_losses(
-    device: &Device,
+    learner: &Model,
     tape: &Tape,
-    models: [(&Model, &[f32]); 2],
+    memory: &ImageMemory,
+    frozen: Frozen,
     texts: &[(usize, &Blend)],
     smoothing: f32,
 ) -> Losses {
-    let [(learner, features), (frozen, frozen_features)] = models;
-    let (labels, label_weights) = term(texts, |text| (&text.label, text.label_weight));
+    let (labels, label_weights) = term(texts, |text| (&text.label.tokens, text.label_weight));
     let (prefixes, distill_weights) = term(texts, |text| (&text.prefix, text.distill_weight));
     let [label_mass, distill_mass] = [&label_weights, &distill_weights].map(|weights| weights.iter().sum::<f32>());
     let total = label_mass + distill_mass;
     let shares = |weights: &[f32]| weights.iter().map(|weight| weight / total).collect::<Vec<_>>();
 
-    let memory = learner.look(tape, features);
     let mut losses = Losses::new();
     if !labels.is_empty() {
-        let words: Vec<usize> = labels.iter().flat_map(|label| &label.tokens[2..]).copied().collect();
+        let words = Prompt::predicted(&labels);
         let loss = tape.cross_entropy(
-            learner.next_word_logits(tape, &memory, &labels),
+            learner.next_word_logits(tape, memory, &labels),
             &words,
             &shares(&label_weights),
             smoothing,
@@ -101,19 +124,8 @@ pub fn add_losses(
         losses.insert("words", loss * total / label_mass);
     }
     if !prefixes.is_empty() {
-        // Only the images that have a prefix go through the frozen model.
-        let groups: Vec<&[Prompt]> = prefixes.chunk_by(|a, b| a.image == b.image).collect();
-        let len = frozen.extractor.layout.values();
-        let needed: Vec<f32> =
-            groups.iter().flat_map(|group| &frozen_features[group[0].image * len..][..len]).copied().collect();
-        let renumbered = groups
-            .iter()
-            .enumerate()
-            .flat_map(|(image, group)| group.iter().map(move |&prompt| Prompt { image, ..prompt }));
-        let still = Tape::inference(device, &frozen.params);
-        let targets = frozen.next_word_logits(&still, &frozen.look(&still, &needed), &renumbered.collect::<Vec<_>>());
-        let logits = learner.next_word_logits(tape, &memory, &prefixes);
-        let loss = tape.kl_divergence(logits, &still.detached_log_softmax(targets), &shares(&distill_weights));
+        let logits = learner.next_word_logits(tape, memory, &prefixes);
+        let loss = tape.kl_divergence(logits, &frozen.predict(&prefixes), &shares(&distill_weights));
         losses.insert("divergence", loss * total / distill_mass);
     }
     losses

@@ -8,7 +8,7 @@ use super::masking::{Pair, hide_regions};
 use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
-use crate::model::{EncodedImages, Heads, Model, Prompt};
+use crate::model::{EncodedImages, Heads, ImageMemory, Model, Prompt};
 use crate::seed::Random;
 use crate::text::Sentence;
 
@@ -48,6 +48,7 @@ pub struct Batch {
     pub two_way: Vec<Pair>,
 }
 
+#[derive(Clone, Copy)]
 pub struct Pretraining<'a> {
     pub device: &'a Device,
     pub bank: &'a FeatureBank,
@@ -64,6 +65,12 @@ impl Objective for Pretraining<'_> {
         visits: &[Visit<Sentence>],
         random: &mut Random,
     ) -> Result<Losses> {
+        Ok(add_losses(model, tape, &self.draw(model, visits, random)?, self.settings))
+    }
+}
+
+impl Pretraining<'_> {
+    pub fn draw(&self, model: &Model, visits: &[Visit<Sentence>], random: &mut Random) -> Result<Batch> {
         let settings = self.settings;
         let mut features = model.features(self.bank, &visits.iter().map(|visit| visit.image).collect::<Vec<_>>())?;
         let width = model.extractor.layout.width;
@@ -79,24 +86,48 @@ impl Objective for Pretraining<'_> {
                 }
             }
         }
-        let batch = Batch { features, hidden_regions, objects, attributes, hidden_features, one_way, two_way };
-        Ok(add_losses(model, tape, &batch, settings))
+        Ok(Batch { features, hidden_regions, objects, attributes, hidden_features, one_way, two_way })
     }
 }
 
 /// Runs both branches on one encoding of the images.
 pub fn add_losses(model: &Model, tape: &Tape, batch: &Batch, settings: &Settings) -> Losses {
-    let mut step = Step { model, tape, batch, settings, losses: Losses::new() };
+    add_losses_around(model, tape, batch, settings, |memory| {
+        let sentences: Vec<Prompt> =
+            batch.one_way.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
+        let words = Prompt::predicted(&sentences);
+        // Equation 2, at every position at once.
+        let (logits, shares) =
+            (model.next_word_logits(tape, memory, &sentences), vec![1.0 / words.len() as f32; words.len()]);
+        Losses::from([("words", tape.cross_entropy(logits, &words, &shares, settings.label_smoothing as f32))])
+    })
+}
+
+/// As [`add_losses`], with `word_losses` in place of the one-way branch's loss on words.
+pub fn add_losses_around(
+    model: &Model,
+    tape: &Tape,
+    batch: &Batch,
+    settings: &Settings,
+    word_losses: impl FnOnce(&ImageMemory) -> Losses,
+) -> Losses {
     let images = model.ucm.encode_images(tape, &batch.features);
-    step.one_way(&images);
-    if let Some(heads) = model.heads.as_ref().filter(|_| !batch.two_way.is_empty()) {
-        step.two_way(heads, &images);
+    let memory = model.ucm.remember(tape, &images);
+    let losses = word_losses(&memory);
+    let Some(heads) = &model.heads else { return losses };
+    let mut step = Step { model, heads, tape, batch, settings, losses };
+    if !batch.hidden_regions.is_empty() {
+        step.one_way_regions(&memory);
+    }
+    if !batch.two_way.is_empty() {
+        step.two_way(&images);
     }
     step.losses
 }
 
 struct Step<'a, 'weights> {
     model: &'a Model,
+    heads: &'a Heads,
     tape: &'a Tape<'weights>,
     batch: &'a Batch,
     settings: &'a Settings,
@@ -111,36 +142,22 @@ impl Step<'_, '_> {
         }
     }
 
-    fn classify(&mut self, name: &'static str, weight: f64, logits: Tensor, classes: &[usize], smoothing: f64) {
+    fn classify(&mut self, name: &'static str, weight: f64, logits: Tensor, classes: &[usize]) {
         let tape = self.tape;
         self.add_mean(name, weight, classes.len(), |factor| {
-            tape.cross_entropy(logits, classes, &vec![factor; classes.len()], smoothing as f32)
+            tape.cross_entropy(logits, classes, &vec![factor; classes.len()], 0.0)
         });
     }
 
-    fn one_way(&mut self, images: &EncodedImages) {
-        let Self { model, tape, batch, settings, .. } = *self;
-        let memory = model.ucm.remember(tape, images);
-        let sentences: Vec<Prompt> =
-            batch.one_way.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
-        let words: Vec<usize> = sentences.iter().flat_map(|sentence| &sentence.tokens[2..]).copied().collect();
-        // Equation 2, at every position at once.
-        self.classify(
-            "words",
-            1.0,
-            model.next_word_logits(tape, &memory, &sentences),
-            &words,
-            settings.label_smoothing,
-        );
-        if let Some(heads) = model.heads.as_ref().filter(|_| !batch.hidden_regions.is_empty()) {
-            let states = tape.gather(&model.ucm.one_way_regions(tape, &memory), &batch.hidden_regions);
-            let targets: Vec<usize> = (0..batch.hidden_regions.len()).collect();
-            self.regions(heads, ["objects_one_way", "attributes_one_way", "features_one_way"], &states, &targets);
-        }
+    fn one_way_regions(&mut self, memory: &ImageMemory) {
+        let Self { model, tape, batch, .. } = *self;
+        let states = tape.gather(&model.ucm.one_way_regions(tape, memory), &batch.hidden_regions);
+        let targets: Vec<usize> = (0..batch.hidden_regions.len()).collect();
+        self.regions(["objects_one_way", "attributes_one_way", "features_one_way"], &states, &targets);
     }
 
-    fn two_way(&mut self, heads: &Heads, images: &EncodedImages) {
-        let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
+    fn two_way(&mut self, images: &EncodedImages) {
+        let Self { model, heads, tape, batch, settings: Settings { weights, .. }, .. } = *self;
         let pairs = &batch.two_way;
         let prompts: Vec<Prompt> =
             pairs.iter().map(|pair| Prompt { image: pair.image, tokens: &pair.tokens }).collect();
@@ -159,16 +176,15 @@ impl Step<'_, '_> {
             weights.masked_words,
             model.words.logits(tape, &tape.gather(&text, &rows)),
             &words,
-            0.0,
         );
 
         let pooled = heads.pool(tape, &tape.gather(&text, &starts));
         let matched: Vec<usize> = pairs.iter().map(|pair| usize::from(pair.matched)).collect();
-        self.classify("matching", weights.matching, heads.matching(tape, &pooled), &matched, 0.0);
+        self.classify("matching", weights.matching, heads.matching(tape, &pooled), &matched);
         let asked = pairs.iter().enumerate().filter_map(|(row, pair)| Some((row, pair.answer?)));
         let (rows, answers): (Vec<usize>, Vec<usize>) = asked.unzip();
         if let Some(logits) = heads.answers(tape, &tape.gather(&pooled, &rows)) {
-            self.classify("answer", weights.answer, logits, &answers, 0.0);
+            self.classify("answer", weights.answer, logits, &answers);
         }
 
         let count = model.extractor.layout.regions();
@@ -179,7 +195,6 @@ impl Step<'_, '_> {
         });
         let (rows, targets): (Vec<usize>, Vec<usize>) = hidden.unzip();
         self.regions(
-            heads,
             ["objects_two_way", "attributes_two_way", "features_two_way"],
             &tape.gather(&regions, &rows),
             &targets,
@@ -188,18 +203,12 @@ impl Step<'_, '_> {
 
     /// Equations 3 and 4 for one branch, at half weight: the two branches are averaged.
     /// `targets` says which of the batch's hidden regions each row of `states` is.
-    fn regions(
-        &mut self,
-        heads: &Heads,
-        [objects, attributes, features]: [&'static str; 3],
-        states: &Tensor,
-        targets: &[usize],
-    ) {
-        let Self { model, tape, batch, settings: Settings { weights, .. }, .. } = *self;
+    fn regions(&mut self, [objects, attributes, features]: [&'static str; 3], states: &Tensor, targets: &[usize]) {
+        let Self { model, heads, tape, batch, settings: Settings { weights, .. }, .. } = *self;
         let predictions = heads.regions(tape, states);
         let labels = |all: &[usize]| targets.iter().map(|&target| all[target]).collect::<Vec<_>>();
-        self.classify(objects, weights.objects / 2.0, predictions.objects, &labels(&batch.objects), 0.0);
-        self.classify(attributes, weights.attributes / 2.0, predictions.attributes, &labels(&batch.attributes), 0.0);
+        self.classify(objects, weights.objects / 2.0, predictions.objects, &labels(&batch.objects));
+        self.classify(attributes, weights.attributes / 2.0, predictions.attributes, &labels(&batch.attributes));
         let width = model.extractor.layout.width;
         let values: Vec<f32> =
             targets.iter().flat_map(|target| &batch.hidden_features[target * width..][..width]).copied().collect();

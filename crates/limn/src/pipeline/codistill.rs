@@ -13,12 +13,11 @@ use super::training_data::texts;
 use crate::coherence::{self, Claim, Judge, Teacher};
 use crate::error::Result;
 use crate::files::{read_lines, write_lines};
-use crate::generate::Decoding;
 use crate::model::Model;
 use crate::objective::codistill::{Blend, Codistillation, Stream};
 use crate::recipe::{self, Prefix};
 use crate::text::{Pieces, Vocabulary};
-use crate::train::{Example, Schedule};
+use crate::train::Example;
 
 const STAGE: &str = "codistill";
 const NOISY_STYLE: &str = "noisy";
@@ -36,7 +35,12 @@ struct Judged {
 
 /// Trains the stage. Returns the noisy photos with the texts that later stages may learn from, and those left with
 /// none.
-pub fn codistill(stages: &mut Stages, pieces: &Pieces, mut judge: Judge) -> Result<(Vec<Photo>, Vec<Photo>)> {
+pub fn codistill(
+    stages: &mut Stages,
+    pieces: &Pieces,
+    earlier: Option<&Model>,
+    mut judge: Judge,
+) -> Result<(Vec<Photo>, Vec<Photo>)> {
     let (data, settings) = (stages.data, stages.run.recipe.codistill.clone());
     let mut noisy = data.noisy.clone();
     if settings.own_flag {
@@ -45,7 +49,7 @@ pub fn codistill(stages: &mut Stages, pieces: &Pieces, mut judge: Judge) -> Resu
         in_main_style.for_each(|text| text.style = NOISY_STYLE.into());
     }
     stages.complete(STAGE, |stages| {
-        Streams { stages, settings: &settings, judge: &mut judge, noisy: &noisy }.run(pieces)
+        Streams { stages, settings: &settings, judge: &mut judge, noisy: &noisy }.run(pieces, earlier)
     })?;
 
     // If the noisy text did not help, none of it is believed, and the teacher does not know its words.
@@ -72,9 +76,13 @@ struct Streams<'a> {
 }
 
 impl Streams<'_> {
-    fn run(&mut self, pieces: &Pieces) -> Result<Model> {
+    fn run(&mut self, pieces: &Pieces, earlier: Option<&Model>) -> Result<Model> {
         let Self { stages, settings, .. } = *self;
         let (mut teacher, mut student) = self.starting_models(pieces)?;
+        // The student starts where the teacher started. From the teacher's end, it would only overfit further.
+        if let Some(earlier) = earlier {
+            student.inherit(earlier);
+        }
         for round in 1..=settings.rounds {
             student = stages.part(STAGE, &format!("student-{round}"), |name| self.denoise(name, student, &teacher))?;
             if settings.diversity && round < settings.rounds {
@@ -85,7 +93,7 @@ impl Streams<'_> {
         Ok(student)
     }
 
-    /// The teacher and the student, on the joint vocabulary of both sets.
+    /// The teacher and an untrained student, on the joint vocabulary of both sets.
     fn starting_models(&self, pieces: &Pieces) -> Result<(Model, Model)> {
         let first = self.stages.run.model(Some(TEACHER))?;
         let vocabulary =
@@ -95,8 +103,7 @@ impl Streams<'_> {
         fresh.statistics = first.statistics.clone();
         let mut teacher = fresh.clone();
         teacher.inherit(&first);
-        let student = if self.settings.student_from_teacher { teacher.clone() } else { fresh };
-        Ok((teacher, student))
+        Ok((teacher, fresh))
     }
 
     fn denoise(&mut self, name: &str, mut student: Model, teacher: &Model) -> Result<Model> {
@@ -137,9 +144,8 @@ impl Streams<'_> {
         examples: Vec<&Example<Blend>>,
         epochs: usize,
     ) -> Result<()> {
-        let Stages { context, bank, run, .. } = self.stages;
-        let objective = Codistillation { device: &context.device, bank, frozen, settings: &run.recipe.objective };
-        let schedule = Schedule { epochs, learning_rate: self.settings.learning_rate, ..run.recipe.train.clone() };
+        let objective = Codistillation { pretraining: self.stages.pretraining(), frozen };
+        let schedule = self.stages.round_schedule(self.settings.rounds, epochs, self.settings.learning_rate);
         if examples.iter().all(|example| example.texts.is_empty()) {
             return Ok(());
         }
@@ -186,7 +192,7 @@ impl Streams<'_> {
                     Prefix::Caption => caption.clone(),
                     Prefix::Label => [&caption[..2], &label.tokens[2..]].concat(),
                 };
-                Blend::new(stream, weight, label.tokens, prefix)
+                Blend::new(stream, weight, label, prefix)
             });
             Example { image, texts: blends.collect() }
         });
@@ -201,10 +207,11 @@ impl Streams<'_> {
 
     fn captions(&self, name: &str, model: &Model, images: &[ContentKey]) -> Result<Vec<String>> {
         let Stages { context, bank, data, run, .. } = self.stages;
-        let decoding = Decoding { beam: self.settings.beam, top_k: 0, region_mask: 0.0, ..run.recipe.decode };
         let task = context.task(format!("{name}: captions"), images.len());
-        let captions =
-            self.stages.writer(model, &data.style, 1, &decoding).write(bank, images, |done| task.advance(done))?;
+        let captions = self
+            .stages
+            .writer(model, &data.style, 1, &run.recipe.decode)
+            .write(bank, images, |done| task.advance(done))?;
         Ok(captions.into_iter().flatten().map(|caption| caption.text).collect())
     }
 }
@@ -213,7 +220,7 @@ impl Streams<'_> {
 fn trusted(model: &Model, photos: &[Photo], wanted: impl Fn(&Text) -> bool) -> Result<Vec<Example<Blend>>> {
     let blends = examples(model, photos)?.into_iter().zip(photos).map(|(Example { image, texts }, photo)| {
         let texts = texts.into_iter().zip(&photo.record.texts).filter(|(_, text)| wanted(text));
-        Example { image, texts: texts.map(|(sentence, _)| Blend::trusted(sentence.tokens)).collect() }
+        Example { image, texts: texts.map(|(sentence, _)| Blend::trusted(sentence)).collect() }
     });
     Ok(blends.collect())
 }

@@ -10,10 +10,11 @@ use crate::error::Result;
 use crate::files::write_lines;
 use crate::generate::Writer;
 use crate::model::Model;
+use crate::objective::pretrain::{Pretraining, Settings};
 use crate::recipe::SelfTraining;
 use crate::seed;
 use crate::text::Sentence;
-use crate::train::{Example, Schedule};
+use crate::train::Example;
 
 /// A model with a smaller percentage of distinct validation captions has collapsed, and would teach only that.
 const COLLAPSED_BELOW: f64 = 2.0;
@@ -36,9 +37,15 @@ pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo])
             let pseudo = label(stages, &stage, &model, unlabelled, &settings)?;
             let labelled = examples(&model, labelled)?;
             let mixed = mix(&labelled, &pseudo, settings.labelled_share);
-            let SelfTraining { epochs, learning_rate, .. } = settings;
-            let schedule = Schedule { epochs, learning_rate, ..stages.run.recipe.train.clone() };
-            stages.fit(&stage, &mut model, stages.pretraining(), mixed, schedule)?;
+            let schedule = stages.round_schedule(settings.rounds, settings.epochs, settings.learning_rate);
+            let noised = Settings { region_mask: settings.region_mask, ..stages.run.recipe.objective.clone() };
+            stages.fit(
+                &stage,
+                &mut model,
+                Pretraining { settings: &noised, ..stages.pretraining() },
+                mixed,
+                schedule,
+            )?;
             Ok(model)
         })?;
     }

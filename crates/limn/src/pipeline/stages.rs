@@ -111,6 +111,12 @@ impl<'a> Stages<'a> {
         })
     }
 
+    /// The schedule of one of several rounds, which share the recipe's least number of steps.
+    pub fn round_schedule(&self, rounds: usize, epochs: usize, learning_rate: f64) -> Schedule {
+        let train = &self.run.recipe.train;
+        Schedule { epochs, learning_rate, min_steps: train.min_steps / rounds, ..train.clone() }
+    }
+
     pub fn pretraining(&self) -> Pretraining<'_> {
         Pretraining { device: &self.context.device, bank: self.bank, settings: &self.run.recipe.objective }
     }

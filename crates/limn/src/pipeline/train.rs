@@ -92,7 +92,8 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     calibration_set::save(&run, &bank, &pairs)?;
     let mut stages = Stages::new(context, &bank, &data, run);
     teach(&mut stages, &pieces, earlier.as_ref())?;
-    let (kept, rejected) = judge.map(|judge| codistill(&mut stages, &pieces, judge)).transpose()?.unwrap_or_default();
+    let (kept, rejected) =
+        judge.map(|judge| codistill(&mut stages, &pieces, earlier.as_ref(), judge)).transpose()?.unwrap_or_default();
     self_train(&mut stages, &[&data.clean[..], &kept].concat(), &[&rejected[..], &data.unlabelled].concat())?;
     Ok(stages.run)
 }

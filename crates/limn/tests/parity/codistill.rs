@@ -1,4 +1,5 @@
-use limn::objective::codistill::{Blend, Stream, add_losses};
+use limn::objective::codistill::{Blend, Frozen, Stream, add_losses};
+use limn::text::Sentence;
 use limn_engine::Device;
 use serde::Deserialize;
 
@@ -26,14 +27,18 @@ fn check_stream(name: &str) -> usize {
     let Inputs { stream, features, samples, label_smoothing } = serde_json::from_value(case.json.clone()).unwrap();
     let mut frozen = case.model.clone();
     case.file.load_saved("frozen.", &mut frozen.params).unwrap();
-    let blends = samples
-        .into_iter()
-        .map(|sample| (sample.image, Blend::new(stream, sample.coherence, sample.label, sample.prefix)));
+    let blends = samples.into_iter().map(|sample| {
+        (
+            sample.image,
+            Blend::new(stream, sample.coherence, Sentence { tokens: sample.label, answer: None }, sample.prefix),
+        )
+    });
     let blends: Vec<_> = blends.collect();
     let texts: Vec<_> = blends.iter().map(|(image, blend)| (*image, blend)).collect();
     let device = Device::f32();
     case.check(&device, 1e-4, |tape| {
-        add_losses(&device, tape, [(&case.model, &features), (&frozen, &features)], &texts, label_smoothing)
+        let frozen = Frozen { device: &device, model: &frozen, features: &features };
+        add_losses(&case.model, tape, &case.model.look(tape, &features), frozen, &texts, label_smoothing)
     })
 }
 
@@ -44,5 +49,5 @@ fn the_denoising_stream_of_the_plain_transformer_matches_the_twin() {
 
 #[test]
 fn the_diversity_stream_of_ucm_matches_the_twin() {
-    assert!(check_stream("diversity") > 0, "the streams leave UCM's two-way heads alone");
+    assert!(check_stream("diversity") > 0, "the streams' own loss leaves UCM's two-way heads alone");
 }
