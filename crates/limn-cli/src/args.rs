@@ -3,12 +3,15 @@
 use std::num::NonZeroUsize;
 use std::path::PathBuf;
 
+use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
+use limn::recipe::Task;
+use limn_data::Benchmark;
 
 /// Train a small captioner from a few clean captions, noisy text and unlabelled images.
 ///
-/// SRC is an image, a folder, a text file that lists images, or a manifest of JSON lines such as
-/// {"image": "dog.jpg", "caption": "A dog runs."}
+/// SRC is an image, a folder, a text file that lists images, a published data set's file (COCO, Karpathy, Visual
+/// Genome, VQA, GQA, NLVR2), or a manifest of JSON lines such as {"image": "dog.jpg", "caption": "A dog runs."}
 #[derive(Parser)]
 #[command(name = "limn", version)]
 pub struct Cli {
@@ -85,6 +88,9 @@ pub enum Command {
         after_help = "Example: limn train --clean captions.jsonl --noisy alt.jsonl --unlabelled photos/ --out runs/first"
     )]
     Train(TrainArgs),
+    /// Train a run's model on for one task, in a new run; the same command again resumes
+    #[command(after_help = "Example: limn finetune runs/first --task vqa --data questions.jsonl --out runs/vqa")]
+    Finetune(FinetuneArgs),
     /// Write captions for images
     #[command(after_help = "Example: limn caption runs/first holiday/ --style dense -n 3")]
     Caption {
@@ -93,13 +99,19 @@ pub enum Command {
         /// Texts for each image
         #[arg(short = 'n', value_name = "K", default_value_t = 1)]
         count: usize,
+        /// Write COCO's result file in place of JSON lines
+        #[arg(long, conflicts_with = "count", value_parser = PossibleValuesParser::new(["coco"]).map(|_| Benchmark::Coco))]
+        format: Option<Benchmark>,
         #[command(flatten)]
         out: OutArgs,
     },
+    /// Answer one question about each image, or a data set's own questions
+    #[command(after_help = "Example: limn ask runs/vqa dog.jpg \"What colour is the ball?\"")]
+    Ask(AskArgs),
     /// Score each caption against its image, and keep or drop it; with a run, replace it too
     #[command(after_help = "Example: limn clean --run runs/first alt.jsonl --out repaired.jsonl")]
     Clean(CleanArgs),
-    /// Caption images, then score the captions against the images' own
+    /// Caption images or answer questions, then score the predictions
     #[command(after_help = "Example: limn eval runs/first test.jsonl --stage teacher")]
     Eval {
         #[command(flatten)]
@@ -107,13 +119,19 @@ pub enum Command {
         /// Score even images that the run trained on
         #[arg(long)]
         allow_seen: bool,
+        /// What to predict [default: the run's task, or else what SRC has references for]
+        #[arg(long, value_parser = task())]
+        task: Option<Task>,
+        /// Show the model the wrong images, to see what it scores without looking
+        #[arg(long)]
+        shuffle_images: bool,
     },
     /// Score anyone's predictions; needs no images and no model
     #[command(after_help = "Example: limn score predictions.jsonl --refs test.jsonl")]
     Score {
-        /// A manifest with one caption for each image
+        /// What `limn caption` or `limn ask` wrote, or a result file for COCO, VQA, GQA or NLVR2
         predictions: PathBuf,
-        /// The reference captions
+        /// The reference captions or answers
         #[arg(long, value_name = "SRC", required = true)]
         refs: Vec<PathBuf>,
     },
@@ -121,7 +139,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RecipeArgs {
-    /// A preset (default, codistill-paper, demo) or a TOML file of keys to change
+    /// A preset (default, ucm-paper, codistill-paper, demo) or a TOML file of keys to change
     #[arg(long, value_name = "NAME|FILE", default_value = "default")]
     pub recipe: String,
     /// Change one key of the recipe, as in train.epochs=5
@@ -157,18 +175,72 @@ pub struct TrainArgs {
 }
 
 #[derive(Args)]
+pub struct FinetuneArgs {
+    /// The run to start from. Its recipe is the one that --recipe and --set change
+    pub run: PathBuf,
+    /// scst tunes captions for CIDEr; nlvr2 judges statements about two images
+    #[arg(long, value_parser = task())]
+    pub task: Task,
+    /// Images with the task's texts
+    #[arg(long, value_name = "SRC", required = true)]
+    pub data: Vec<PathBuf>,
+    /// Images to score on [default: up to a tenth of --data, from images that RUN has not trained on]
+    #[arg(long, value_name = "SRC")]
+    pub val: Vec<PathBuf>,
+    /// The new run's folder
+    #[arg(long, value_name = "RUN")]
+    pub out: PathBuf,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    #[command(flatten)]
+    pub recipe: RecipeArgs,
+    /// The seed of all random choices [default: the recipe's]
+    #[arg(long, value_name = "N")]
+    pub seed: Option<u64>,
+}
+
+#[derive(Args)]
+pub struct AskArgs {
+    /// A run that has learnt from questions with answers
+    pub run: PathBuf,
+    #[arg(value_name = "SRC")]
+    pub source: PathBuf,
+    /// Asked of every image [default: the questions in SRC]
+    pub question: Option<String>,
+    #[command(flatten)]
+    pub model: ModelArgs,
+    /// Write that benchmark's result file in place of JSON lines
+    #[arg(long, conflicts_with = "question", value_parser = answer_format())]
+    pub format: Option<Benchmark>,
+    #[command(flatten)]
+    pub out: OutArgs,
+}
+
+fn task() -> impl TypedValueParser<Value = Task> {
+    PossibleValuesParser::new(Task::NAMES).try_map(|name| name.parse())
+}
+
+fn answer_format() -> impl TypedValueParser<Value = Benchmark> {
+    PossibleValuesParser::new(["vqa", "gqa", "nlvr2"]).map(|name| match name.as_str() {
+        "vqa" => Benchmark::Vqa,
+        "gqa" => Benchmark::Gqa,
+        _ => Benchmark::Nlvr2,
+    })
+}
+
+#[derive(Args)]
 pub struct ModelArgs {
     /// The stage to use [default: the best on validation]
     #[arg(long, value_name = "NAME", requires = "run")]
     pub stage: Option<String>,
     /// Where the feature extractor is, if it has moved since the run was trained
-    #[arg(long, value_name = "NAME|DIR")]
+    #[arg(long, value_name = "NAME|PATH")]
     pub extractor: Option<String>,
 }
 
 #[derive(Args)]
 pub struct WritingArgs {
-    /// A folder that `limn train` wrote
+    /// A folder that `limn train` or `limn finetune` wrote
     pub run: PathBuf,
     #[arg(value_name = "SRC", required = true)]
     pub sources: Vec<PathBuf>,
@@ -209,7 +281,7 @@ pub struct CleanArgs {
 
 #[derive(Args)]
 pub struct OutArgs {
-    /// Write JSON lines to this file
+    /// Write to this file, as JSON lines unless a format is given
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
     /// Replace the file if it exists

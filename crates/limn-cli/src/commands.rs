@@ -2,12 +2,14 @@
 
 use std::path::{Path, PathBuf};
 
-use limn::pipeline::{self, Basis, Captioner, CleanReport, Request, TrainJob};
+use limn::pipeline::{self, Basis, Captioner, CleanReport, FinetuneJob, Request, TrainJob, Trial};
+use limn::recipe::Task;
 use limn::{Context, Error, Event, Recipe, Result};
 use serde_json::json;
 
-use crate::args::{CleanArgs, Command, ModelArgs, TrainArgs, WritingArgs};
+use crate::args::{AskArgs, CleanArgs, Command, FinetuneArgs, ModelArgs, TrainArgs, WritingArgs};
 use crate::output::Output;
+use crate::submission::Predictions;
 use crate::tables;
 
 pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
@@ -38,20 +40,39 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
                 pipeline::train(context, &TrainJob { clean, noisy, unlabelled, validation: val, init, recipe, out })?;
             tables::write_stages(stdout, &run)
         }
-        Command::Caption { writing, count, out } => {
+        Command::Finetune(FinetuneArgs { run, task, data, val, out, model, mut recipe, seed }) => {
+            recipe.settings.extend(seed.map(|seed| format!("seed={seed}")));
+            let base = open(&run, &model)?;
+            let recipe = Recipe { features: base.features(), ..base.run.recipe.clone() }
+                .changed(&recipe.recipe, &recipe.settings)?;
+            let run = pipeline::finetune(context, base, &FinetuneJob { task, data, validation: val, recipe, out })?;
+            tables::write_stages(stdout, &run)
+        }
+        Command::Caption { writing, count, format, out } => {
             let (captioner, request) = prepare(&writing)?;
-            let mut output = Output::open(json, out, &writing.sources)?;
-            let request = Request { count, ..request };
-            captioner.caption(context, &writing.sources, &request, |line| output.write(&line, tables::caption))?;
+            let mut output = Predictions::new(Output::open(json, out, &writing.sources)?, format);
+            captioner.caption(context, &writing.sources, &Request { count, ..request }, |line| {
+                output.write(&line, (&line.image, &line.id, &line.caption), tables::caption)
+            })?;
+            output.finish()
+        }
+        Command::Ask(AskArgs { run, source, question, model, format, out }) => {
+            let (captioner, sources) = (open(&run, &model)?, [source]);
+            let mut output = Predictions::new(Output::open(json, out, &sources)?, format);
+            captioner.ask(context, &sources, question.as_deref(), |line| {
+                output.write(&line, (&line.image, &line.id, &line.answer), tables::answer)
+            })?;
             output.finish()
         }
         Command::Clean(args) => clean(context, args, json),
-        Command::Eval { writing, allow_seen } => {
+        Command::Eval { writing, allow_seen, task, shuffle_images } => {
             let (captioner, request) = prepare(&writing)?;
-            stdout.write(&captioner.evaluate(context, &writing.sources, &request, allow_seen)?, tables::evaluation)
+            let task = task.or(writing.style.as_ref().map(|_| Task::Caption));
+            let trial = Trial { task, allow_seen, shuffle_images };
+            stdout.write(&captioner.evaluate(context, &writing.sources, &request, trial)?, tables::scores)
         }
         Command::Score { predictions, refs } => {
-            stdout.write(&pipeline::score(context, &predictions, &refs)?, tables::evaluation)
+            stdout.write(&pipeline::score(context, &predictions, &refs)?, tables::scores)
         }
     }
 }

@@ -4,6 +4,7 @@ mod args;
 mod commands;
 mod output;
 mod progress;
+mod submission;
 mod tables;
 
 use std::num::NonZeroUsize;

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
 use limn::{Error, Result};
+use limn_data::Source;
 use serde::Serialize;
 
 use crate::args::OutArgs;
@@ -19,7 +20,10 @@ impl Output {
     pub fn open(json: bool, OutArgs { out, overwrite }: OutArgs, inputs: &[PathBuf]) -> Result<Self> {
         let Some(path) = out else { return Ok(Self::Stdout { json }) };
         if let Ok(existing) = path.canonicalize() {
-            if inputs.iter().any(|input| input.canonicalize().is_ok_and(|input| input == existing)) {
+            if inputs
+                .iter()
+                .any(|input| Source::file_and_split(input).0.canonicalize().is_ok_and(|input| input == existing))
+            {
                 return Err(Error::Usage(format!("--out {} is also an input; choose another file", path.display())));
             }
             if !overwrite || !existing.is_file() {
@@ -32,33 +36,33 @@ impl Output {
 
     /// Writes `value` as a JSON line, or what `text` makes of it.
     pub fn write<T: Serialize>(&mut self, value: &T, text: impl FnOnce(&T) -> String) -> Result<()> {
-        let json = || serde_json::to_string(value).map_err(io::Error::from);
+        let line = match self {
+            Self::Stdout { json: false } => text(value),
+            _ => serde_json::to_string(value).map_err(|error| Error::Input(error.to_string()))?,
+        };
+        self.write_raw(&(line + "\n"))
+    }
+
+    pub fn write_raw(&mut self, text: &str) -> Result<()> {
         match self {
-            Self::File { path, writer } => {
-                json().and_then(|line| writeln!(writer, "{line}")).map_err(|error| Error::file(path, error))
-            }
-            Self::Stdout { json: true } => print(json()),
-            Self::Stdout { json: false } => print(Ok(text(value))),
+            Self::File { path, writer } => writer.write_all(text.as_bytes()).map_err(|error| Error::file(path, error)),
+            Self::Stdout { .. } => match io::stdout().write_all(text.as_bytes()) {
+                // The reader, such as `head`, has all that it wants.
+                Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
+                written => written.map_err(|error| Error::file(Path::new("stdout"), error)),
+            },
         }
     }
 
     /// Writes a line that only people need, such as a table's header.
     pub fn heading(&mut self, text: &str) -> Result<()> {
-        if matches!(self, Self::Stdout { json: false }) { print(Ok(text.into())) } else { Ok(()) }
+        if matches!(self, Self::Stdout { json: false }) { self.write_raw(&format!("{text}\n")) } else { Ok(()) }
     }
 
     pub fn finish(self) -> Result<()> {
         let Self::File { path, writer } = self else { return Ok(()) };
         let file = writer.into_inner().map_err(io::Error::from);
         file.and_then(AtomicWriteFile::commit).map_err(|error| Error::file(&path, error))
-    }
-}
-
-fn print(line: io::Result<String>) -> Result<()> {
-    match line.and_then(|line| writeln!(io::stdout(), "{line}")) {
-        // The reader, such as `head`, has all that it wants.
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => std::process::exit(0),
-        written => written.map_err(|error| Error::file(Path::new("stdout"), error)),
     }
 }
 

@@ -1,6 +1,8 @@
 //! Results as text for people.
 
-use limn::pipeline::{Action, CaptionLine, CheckReport, CleanLine, DemoSample, Evaluation, Run, StageRecord};
+use limn::pipeline::{
+    Accuracy, Action, AnswerLine, CaptionLine, CheckReport, CleanLine, DemoSample, Evaluation, Run, Scores, StageRecord,
+};
 use limn_data::Record;
 use serde::Serialize;
 
@@ -14,10 +16,11 @@ struct StageRow<'a> {
 }
 
 pub fn write_stages(output: &mut Output, run: &Run) -> limn::Result<()> {
-    output.heading(&format!(
-        "{:<14}{:>8}{:>8}{:>8}  against the teacher (95% interval)",
-        "stage", "CIDEr", "BLEU-4", "length"
-    ))?;
+    let Some(first) = run.stages().first() else { return Ok(()) };
+    let columns: &[&str] =
+        if matches!(first.validation, Scores::Captions(_)) { &["CIDEr", "BLEU-4", "length"] } else { &["accuracy"] };
+    let columns: String = columns.iter().map(|name| format!("{name:>8}")).collect();
+    output.heading(&format!("{:<14}{columns}  against the {} (95% interval)", "stage", first.stage))?;
     for record in run.stages() {
         let chosen = run.chosen().is_some_and(|chosen| chosen.stage == record.stage);
         output.write(&StageRow { record, chosen }, stage_row)?;
@@ -35,11 +38,31 @@ fn stage_row(StageRow { record: StageRecord { stage, validation, gain }, chosen 
         format!("{:+.1} ({:+.1} to {:+.1}), {verdict}", gain.mean, gain.low, gain.high)
     });
     let remarks: Vec<String> = comparison.into_iter().chain(chosen.then(|| "chosen".into())).collect();
-    let Evaluation { cider, bleu4, fluency, .. } = validation;
-    format!("{stage:<14}{cider:>8.1}{bleu4:>8.1}{:>8.1}  {}", fluency.mean_length, remarks.join("; ")).trim_end().into()
+    let figures = match validation {
+        Scores::Captions(Evaluation { cider, bleu4, fluency, .. }) => vec![cider, bleu4, &fluency.mean_length],
+        Scores::Answers(Accuracy { accuracy, .. }) => vec![accuracy],
+    };
+    let figures: String = figures.iter().map(|figure| format!("{figure:>8.1}")).collect();
+    format!("{stage:<14}{figures}  {}", remarks.join("; ")).trim_end().into()
 }
 
-pub fn evaluation(scores: &Evaluation) -> String {
+pub fn scores(scores: &Scores) -> String {
+    match scores {
+        Scores::Captions(scores) => evaluation(scores),
+        Scores::Answers(Accuracy { count, accuracy, by_kind, consistency }) => {
+            let kinds = by_kind.iter().map(|(kind, value)| (format!("  {}", one_line(kind)), value));
+            let rows = [("accuracy".into(), accuracy)]
+                .into_iter()
+                .chain(kinds)
+                .chain(consistency.iter().map(|value| ("consistency".into(), value)));
+            rows.fold(format!("{count} questions; scores x 100"), |text, (name, value)| {
+                format!("{text}\n{name:<13}{value:.2}")
+            })
+        }
+    }
+}
+
+fn evaluation(scores: &Evaluation) -> String {
     let Evaluation { count, bleu1, bleu2, bleu3, bleu4, rouge_l, cider, fluency } = scores;
     format!(
         "{count} images; PTB tokens; scores x 100\n\
@@ -54,6 +77,11 @@ pub fn evaluation(scores: &Evaluation) -> String {
 pub fn caption(line: &CaptionLine) -> String {
     let remark = if line.cut_short { "\tcut short" } else { "" };
     format!("{}\t{}\t{:.2}{remark}", one_line(&line.image), one_line(&line.caption), line.confidence)
+}
+
+pub fn answer(line: &AnswerLine) -> String {
+    let columns = [&line.image].into_iter().chain(&line.second_image).chain([&line.question, &line.answer]);
+    format!("{}{:.2}", columns.map(|text| one_line(text) + "\t").collect::<String>(), line.confidence)
 }
 
 pub fn cleaned(CleanLine { image, original, score, action, caption, .. }: &CleanLine) -> String {
@@ -72,7 +100,8 @@ pub fn record(record: &Record) -> String {
         let answer = text.answer.as_ref().map(|answer| format!(" -> {answer}")).unwrap_or_default();
         format!("  {}: {}{answer}", text.style, text.text)
     });
-    let lines: Vec<String> = [record.image.name.clone()].into_iter().chain(texts).map(|line| one_line(&line)).collect();
+    let lines: Vec<String> =
+        record.images().map(|image| image.name.clone()).chain(texts).map(|line| one_line(&line)).collect();
     lines.join("\n")
 }
 

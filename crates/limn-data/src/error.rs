@@ -17,7 +17,7 @@ pub enum Error {
     #[error("cannot write {path}: {cause}; check that the folder exists, is writable and has room")]
     Write { path: PathBuf, cause: io::Error },
 
-    #[error("{path} does not exist; give an image, a folder, a list of images or a manifest")]
+    #[error("{path} does not exist; give an image, a folder, a list of images or a data set file")]
     MissingSource { path: PathBuf },
 
     #[error("{path} is not a folder; give the folder that the image paths are relative to")]
@@ -28,6 +28,9 @@ pub enum Error {
          or a manifest with lines like {{\"image\": \"a.jpg\", \"caption\": \"a dog\"}}"
     )]
     UnknownSource { path: PathBuf, line: usize, problem: String },
+
+    #[error("{path}: {problem}")]
+    Layout { path: PathBuf, problem: String },
 
     #[error("this system has no cache folder; set LIMN_CACHE to a folder for the features")]
     NoCacheDir,

@@ -1,8 +1,12 @@
 //! Naming data by its content.
 
 use std::fmt;
+use std::fs::File;
+use std::path::Path;
 
 use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
+
+use crate::Error;
 
 /// The first 128 bits of the BLAKE3 hash of some bytes. It is shown and serialised as 32 hex digits.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -11,9 +15,17 @@ pub struct ContentKey(pub(crate) [u8; 16]);
 impl ContentKey {
     /// The key of `bytes`.
     pub fn of(bytes: &[u8]) -> Self {
-        let mut key = [0; 16];
-        key.copy_from_slice(&blake3::hash(bytes).as_bytes()[..16]);
-        Self(key)
+        Self::from_hash(blake3::hash(bytes))
+    }
+
+    /// The key of a file's bytes, which are never all in memory.
+    pub fn of_file(path: &Path) -> Result<Self, Error> {
+        let hash = File::open(path).and_then(|file| Ok(blake3::Hasher::new().update_reader(file)?.finalize()));
+        hash.map(Self::from_hash).map_err(Error::reading(path))
+    }
+
+    fn from_hash(hash: blake3::Hash) -> Self {
+        Self(*hash.as_bytes().first_chunk().expect("a hash has 32 bytes"))
     }
 
     /// The key's own 16 bytes.

@@ -8,6 +8,7 @@
 
 mod atomic;
 mod decode;
+mod detections;
 mod error;
 mod key;
 pub mod limits;
@@ -16,12 +17,15 @@ mod record;
 pub mod scenes;
 mod source;
 mod store;
+mod submission;
 
-pub use atomic::write_atomic;
+pub use atomic::{write_atomic, write_atomic_parts};
 pub use decode::decode;
+pub use detections::{Detections, Labels};
 pub use error::{Error, Rejection};
 pub use key::ContentKey;
 pub use picture::Picture;
-pub use record::{ImageRef, Record, Text, style};
-pub use source::Source;
+pub use record::{Grading, ImageRef, Record, Text, style};
+pub use source::{Source, id_text, split};
 pub use store::{FeatureStore, default_cache_dir};
+pub use submission::{Benchmark, Entries};

@@ -45,17 +45,26 @@ impl Picture {
     /// # Panics
     /// If a side is zero.
     pub fn resized(&self, width: u32, height: u32) -> Self {
-        // Each pass rounds and clips to bytes, so their order shows. In one call the library would go down the columns
-        // first; Pillow goes along the rows first.
-        self.resampled(width, self.height).resampled(width, height)
+        self.resized_with(FilterType::CatmullRom, width, height)
     }
 
-    fn resampled(&self, width: u32, height: u32) -> Self {
+    /// As [`Self::resized`], with Pillow's bilinear filter.
+    pub fn resized_bilinear(&self, width: u32, height: u32) -> Self {
+        self.resized_with(FilterType::Bilinear, width, height)
+    }
+
+    fn resized_with(&self, filter: FilterType, width: u32, height: u32) -> Self {
+        // Each pass rounds and clips to bytes, so their order shows. In one call the library would go down the columns
+        // first; Pillow goes along the rows first.
+        self.resampled(filter, width, self.height).resampled(filter, width, height)
+    }
+
+    fn resampled(&self, filter: FilterType, width: u32, height: u32) -> Self {
         const SIZED: &str = "the buffer matches the picture's size";
         let mut rgb = vec![0; width as usize * height as usize * 3];
         let source = TypedImageRef::<U8x3>::from_buffer(self.width, self.height, &self.rgb).expect(SIZED);
         let mut target = TypedImage::<U8x3>::from_buffer(width, height, &mut rgb).expect(SIZED);
-        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(FilterType::CatmullRom));
+        let options = ResizeOptions::new().resize_alg(ResizeAlg::Convolution(filter));
         Resizer::new().resize_typed(&source, &mut target, &options).expect("no crop is asked for");
         Self::from_rgb(width, height, rgb)
     }

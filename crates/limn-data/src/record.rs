@@ -3,7 +3,7 @@
 use std::path::PathBuf;
 use std::{fs, io};
 
-use serde::Serialize;
+use serde::{Serialize, Serializer};
 
 use crate::Rejection;
 use crate::limits::MAX_IMAGE_BYTES;
@@ -16,6 +16,15 @@ pub mod style {
     pub const DENSE: &str = "dense";
     /// A question about the image.
     pub const QUESTION: &str = "question";
+    /// A sentence that is true or false of a pair of images.
+    pub const STATEMENT: &str = "statement";
+}
+
+pub(crate) const URL_REMEDY: &str =
+    "limn downloads no images; fetch them with img2dataset (--output_format files) and give its output folder";
+
+pub(crate) fn is_url(name: &str) -> bool {
+    name.starts_with("http://") || name.starts_with("https://")
 }
 
 /// One line of a manifest or list, or one image of a folder. Several records may name the same image.
@@ -24,6 +33,9 @@ pub struct Record {
     /// The image, which may not exist.
     #[serde(flatten)]
     pub image: ImageRef,
+    /// The right-hand image of a pair, as in NLVR2.
+    #[serde(skip_serializing_if = "Option::is_none", serialize_with = "name_only")]
+    pub second_image: Option<ImageRef>,
     /// The line's `id`: a string or a number.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub id: Option<serde_json::Value>,
@@ -32,9 +44,19 @@ pub struct Record {
 }
 
 impl Record {
-    pub(crate) fn unlabelled(image: ImageRef) -> Self {
-        Self { image, id: None, texts: Vec::new() }
+    /// An image with no text.
+    pub fn unlabelled(image: ImageRef) -> Self {
+        Self { image, second_image: None, id: None, texts: Vec::new() }
     }
+
+    /// Its image, and the second if it has one.
+    pub fn images(&self) -> impl Iterator<Item = &ImageRef> {
+        [&self.image].into_iter().chain(&self.second_image)
+    }
+}
+
+fn name_only<S: Serializer>(image: &Option<ImageRef>, serializer: S) -> Result<S::Ok, S::Error> {
+    image.as_ref().map(|image| &image.name).serialize(serializer)
 }
 
 /// A caption, region phrase or question.
@@ -50,6 +72,41 @@ pub struct Text {
     /// A region's x, y, width and height, in pixels.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub bounds: Option<[f32; 4]>,
+    /// How an answer is marked, if not by equality with `answer`.
+    #[serde(flatten)]
+    pub grading: Option<Box<Grading>>,
+}
+
+impl Text {
+    /// Words with no answer and no box.
+    pub fn new(text: impl Into<String>, style: &str) -> Self {
+        Self { text: text.into(), style: style.into(), answer: None, bounds: None, grading: None }
+    }
+}
+
+/// What a benchmark's scorer knows of a question.
+#[derive(Clone, Debug, PartialEq, Serialize)]
+#[serde(untagged)]
+pub enum Grading {
+    /// As in VQA.
+    Votes {
+        /// Each annotator's answer.
+        #[serde(rename = "answers")]
+        votes: Vec<String>,
+        /// The group that it is reported in, such as `yes/no`.
+        #[serde(rename = "answer_type", skip_serializing_if = "Option::is_none")]
+        kind: Option<String>,
+    },
+    /// As in GQA.
+    Gqa {
+        /// Only balanced questions count towards accuracy.
+        balanced: bool,
+        /// Whether the answer is free, rather than one of two.
+        open: Option<bool>,
+        /// The ids of the questions whose answers follow from this one's.
+        #[serde(skip)]
+        entailed: Vec<String>,
+    },
 }
 
 /// Where an image is.
@@ -68,6 +125,7 @@ impl ImageRef {
     pub fn read(&self) -> Result<Vec<u8>, Rejection> {
         let reject = |reason: String| Rejection::of_file(&self.path, reason);
         let unreadable = |cause: io::Error| match cause.kind() {
+            _ if is_url(&self.name) => Rejection { item: self.name.clone(), reason: URL_REMEDY.into() },
             io::ErrorKind::NotFound => reject("the image file does not exist".into()),
             _ => reject(format!("cannot read the image: {cause}")),
         };

@@ -19,6 +19,8 @@ pub struct Update {
     pub weight_decay: f32,
     /// Gradients are scaled down to this global norm.
     pub clip_norm: f32,
+    /// The gradients are the sum of this many passes', whose mean is used.
+    pub passes: usize,
 }
 
 /// The optimiser's state. The fields are public so that a checkpoint can save and restore them.
@@ -45,7 +47,7 @@ impl AdamW {
         let level = gradients.device.level;
         let chunks = gradients.slots.par_iter().flatten().flat_map(|gradient| gradient.par_chunks(TASK_VALUES));
         let squares: Vec<f32> = chunks.map(|chunk| squared_norm(level, chunk)).collect();
-        let norm = squares.into_iter().map(f64::from).sum::<f64>().sqrt() as f32;
+        let norm = squares.into_iter().map(f64::from).sum::<f64>().sqrt() as f32 / update.passes as f32;
         if !norm.is_finite() {
             return norm;
         }
@@ -56,7 +58,7 @@ impl AdamW {
             let Some(gradient) = slot else { return };
             let decay = if param.tensor.rows() > 1 { update.weight_decay } else { 0.0 };
             let factors = Factors {
-                gradient: (update.clip_norm / (norm + 1e-6)).min(1.0),
+                gradient: (update.clip_norm / (norm + 1e-6)).min(1.0) / update.passes as f32,
                 weight: 1.0 - update.learning_rate * decay,
                 first: update.learning_rate / correction[0],
                 second: 1.0 / correction[1],

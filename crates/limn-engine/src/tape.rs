@@ -42,6 +42,12 @@ impl<'a> Tape<'a> {
         tape
     }
 
+    /// Has [`Self::backward`] add to the gradients of an earlier pass over the same weights. Call it before any op.
+    pub fn add_to(&self, earlier: Gradients) {
+        assert_eq!(self.gradients.borrow().slots.len(), earlier.slots.len(), "a pass that has not begun");
+        self.gradients.replace(earlier);
+    }
+
     /// A constant holding a copy of `values`.
     pub fn constant(&self, values: &[f32], cols: usize) -> Tensor {
         Tensor::new(self.device, values, cols)

@@ -43,6 +43,12 @@ impl Tensor {
         &self.values[index * self.cols..][..self.cols]
     }
 
+    /// The same values and gradient as rows of `cols`.
+    pub fn reshaped(&self, cols: usize) -> Self {
+        assert!(self.values.len().is_multiple_of(cols), "{} values are not rows of {cols}", self.values.len());
+        Self { cols, packed: Arc::default(), ..self.clone() }
+    }
+
     /// The values, to be overwritten: without a copy if nothing else holds them.
     pub(crate) fn into_buffer(self, device: &Device) -> Buffer {
         Arc::try_unwrap(self.values).unwrap_or_else(|shared| device.copy(&shared))

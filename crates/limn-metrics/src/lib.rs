@@ -1,4 +1,4 @@
-//! Caption scores that agree with pycocoevalcap: BLEU, ROUGE-L and CIDEr-D on Penn Treebank tokens.
+//! Caption scores that agree with pycocoevalcap: BLEU, ROUGE-L and CIDEr-D on Penn Treebank tokens. Also VQA's accuracy.
 //!
 //! ```
 //! use limn_metrics::References;
@@ -17,8 +17,10 @@ mod gram_map;
 mod references;
 mod rouge;
 mod tokenize;
+mod vqa;
 
 pub use bootstrap::{Interval, paired_bootstrap};
 pub use fluency::{Fluency, is_bad_ending};
-pub use references::{References, Scores};
+pub use references::{References, Reward, Scores};
 pub use tokenize::tokenize;
+pub use vqa::{vqa_accuracy, vqa_credit};

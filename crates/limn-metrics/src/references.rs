@@ -38,6 +38,10 @@ impl References {
     /// # Panics
     /// If an image has no reference.
     pub fn new<S: AsRef<str> + Sync>(per_image: &[Vec<S>]) -> References {
+        Self::tokenized_by(per_image, tokenize)
+    }
+
+    fn tokenized_by<S: AsRef<str> + Sync>(per_image: &[Vec<S>], tokenize: fn(&str) -> Vec<String>) -> References {
         if let Some(image) = per_image.iter().position(Vec::is_empty) {
             panic!("image {image} has no reference caption");
         }
@@ -74,10 +78,13 @@ impl References {
         }
     }
 
-    fn score_image(&self, image: usize, text: &str) -> ImageScores {
+    fn candidate(&self, tokens: &[String]) -> Caption {
         let mut unseen = Vocabulary::default();
-        let ids = TokenIds::new(&tokenize(text), |word| self.vocabulary.intern_beside(word, &mut unseen));
-        let candidate = Caption::new(ids);
+        Caption::new(TokenIds::new(tokens, |word| self.vocabulary.intern_beside(word, &mut unseen)))
+    }
+
+    fn score_image(&self, image: usize, text: &str) -> ImageScores {
+        let candidate = self.candidate(&tokenize(text));
         let references = &self.images[image];
         ImageScores {
             bleu: BleuCounts::of(&candidate, references),
@@ -85,6 +92,31 @@ impl References {
             cider: PAPER_SCALE * self.cider.score(image, &candidate, references),
         }
     }
+}
+
+/// CIDEr-D as a training reward: its weights are counted once over all the images, and the end of a caption counts as
+/// a word. Without that, captions learn to break off after "with a".
+#[derive(Clone, Debug)]
+pub struct Reward(References);
+
+impl Reward {
+    /// As [`References::new`].
+    pub fn new<S: AsRef<str> + Sync>(per_image: &[Vec<S>]) -> Reward {
+        Reward(References::tokenized_by(per_image, tokenize_with_end))
+    }
+
+    /// From 0 to 10. A text that has not `ended` lacks the last word of every reference.
+    pub fn of(&self, image: usize, text: &str, ended: bool) -> f64 {
+        let candidate = self.0.candidate(&if ended { tokenize_with_end(text) } else { tokenize(text) });
+        self.0.cider.score(image, &candidate, &self.0.images[image])
+    }
+}
+
+/// Tokens are in lower case, so no text can spell this one.
+fn tokenize_with_end(text: &str) -> Vec<String> {
+    let mut tokens = tokenize(text);
+    tokens.push("END".into());
+    tokens
 }
 
 struct ImageScores {

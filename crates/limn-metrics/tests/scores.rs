@@ -123,3 +123,12 @@ fn fluency_counts_tokenised_words() {
     assert_eq!(fluency, Fluency { mean_length: 2.0, distinct_words: 4, distinct_captions: 75.0, bad_endings: 25.0 });
     assert!(is_bad_ending("And") && !is_bad_ending("sand"));
 }
+
+#[test]
+fn the_reward_counts_the_end_of_a_caption_as_a_word() {
+    let reward = limn_metrics::Reward::new(&[vec!["a dog runs with a ball"], vec!["two cats sleep"]]);
+    assert!((reward.of(0, "A dog runs with a ball.", true) - 10.0).abs() < 1e-9);
+    assert!(reward.of(0, "a dog runs with a ball", false) < 9.5);
+    assert!(reward.of(0, "a dog runs with a", true) < reward.of(0, "a dog runs with a", false));
+    assert_eq!(reward.of(1, "a dog runs with a ball", true), 0.0);
+}

@@ -32,7 +32,11 @@ fn main() {
         let output = run_stack(&layers, &tape, tape.constant(&input, WIDTH), &visibility);
         tape.squared_error(output, &target, 1.0 / target.len() as f32);
         let gradients = tape.backward();
-        optimiser.step(&mut params, &gradients, Update { learning_rate: 1e-4, weight_decay: 0.01, clip_norm: 1.0 });
+        optimiser.step(
+            &mut params,
+            &gradients,
+            Update { learning_rate: 1e-4, weight_decay: 0.01, clip_norm: 1.0, passes: 1 },
+        );
         start.elapsed().as_secs_f64()
     };
     // Inside the pool, as the command line runs, so that no op waits for a handover.

@@ -5,18 +5,18 @@ use proptest::test_runner::{Config, RngSeed};
 use rand::Rng;
 
 use crate::Recipe;
-use crate::features::{ExtractorSpec, Layout};
+use crate::features::{ExtractorSpec, Layout, Regions};
 use crate::model::{Architecture, Model};
 use crate::text::{Pieces, Vocabulary};
 
-pub const LAYOUT: Layout = Layout { grid: 2, width: 6 };
+pub const LAYOUT: Layout = Layout { kind: Regions::Grid(2), width: 6 };
 
 pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
 pub fn text(text: &str, style: &str) -> Text {
-    Text { text: text.into(), style: style.into(), answer: None, bounds: None }
+    Text::new(text, style)
 }
 
 pub fn vocabulary() -> Vocabulary {
@@ -27,7 +27,11 @@ pub fn vocabulary() -> Vocabulary {
 
 /// An untrained model whose weights are large enough for every input to matter.
 pub fn model(seed: u64) -> Model {
-    let sizes = Recipe::load("default", &[]).unwrap().model;
+    model_with(seed, false)
+}
+
+pub fn model_with(seed: u64, regions_read_text: bool) -> Model {
+    let sizes = Architecture { regions_read_text, ..Recipe::load("default", &[]).unwrap().model };
     let architecture = Architecture { width: 16, heads: 2, inner: 24, object_codes: 4, attribute_codes: 3, ..sizes };
     let extractor = ExtractorSpec { source: "none".into(), identity: "none".into(), layout: LAYOUT };
     let mut model = Model::new(architecture, vocabulary(), extractor, seed);

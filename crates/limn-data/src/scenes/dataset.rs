@@ -3,15 +3,13 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use image::codecs::png::PngEncoder;
-use image::{ExtendedColorType, ImageEncoder};
 use rand::SeedableRng;
 use rand::seq::SliceRandom;
 use rand_chacha::ChaCha8Rng;
 use serde_json::{Value, json};
 
 use super::Scene;
-use crate::{Error, Picture, write_atomic};
+use crate::{Error, write_atomic};
 
 /// How many scenes each part of the data set has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -77,8 +75,7 @@ impl Part {
         for number in 0..count {
             let scene = Scene::random(&mut rng);
             let image = format!("images/{name}-{number:05}.png");
-            let path = dir.join(&image);
-            fs::write(&path, png(&scene.draw())).map_err(Error::writing(&path))?;
+            scene.save(&dir.join(&image))?;
             text.extend(self.lines(&image, &scene, &mut rng).into_iter().map(|line| line + "\n"));
             scenes.push(scene);
         }
@@ -121,12 +118,4 @@ fn labelled(image: &str, scene: &Scene, rng: &mut ChaCha8Rng) -> Vec<Value> {
         })
         .collect();
     lines
-}
-
-fn png(picture: &Picture) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    PngEncoder::new(&mut bytes)
-        .write_image(picture.rgb(), picture.width(), picture.height(), ExtendedColorType::Rgb8)
-        .expect("encoding RGB into memory cannot fail");
-    bytes
 }

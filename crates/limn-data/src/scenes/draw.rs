@@ -1,7 +1,13 @@
 //! A scene's pixels.
 
+use std::fs;
+use std::path::Path;
+
+use image::codecs::png::PngEncoder;
+use image::{ExtendedColorType, ImageEncoder};
+
 use super::{Kind, SIDE, Scene, Shape};
-use crate::Picture;
+use crate::{Error, Picture};
 
 /// Each pixel is sampled on a grid with this many points a side, to smooth the edges.
 const GRID: u32 = 4;
@@ -22,6 +28,15 @@ impl Scene {
             }
         }
         Picture::from_rgb(SIDE, SIDE, pixels.into_flattened())
+    }
+
+    /// Writes the picture as a PNG.
+    pub(super) fn save(&self, path: &Path) -> Result<(), Error> {
+        let mut bytes = Vec::new();
+        PngEncoder::new(&mut bytes)
+            .write_image(self.draw().rgb(), SIDE, SIDE, ExtendedColorType::Rgb8)
+            .expect("encoding RGB into memory cannot fail");
+        fs::write(path, bytes).map_err(Error::writing(path))
     }
 }
 

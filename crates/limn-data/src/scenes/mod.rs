@@ -3,12 +3,14 @@
 mod dataset;
 mod draw;
 mod judge;
+mod tasks;
 mod wording;
 
 use rand::Rng;
 use rand::seq::{IndexedRandom, SliceRandom};
 
 pub use self::dataset::{Counts, Written, write};
+pub use self::tasks::{write_gqa, write_nlvr2};
 
 /// The side of a picture, in pixels.
 const SIDE: u32 = 96;

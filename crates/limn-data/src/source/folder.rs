@@ -1,4 +1,4 @@
-//! The images under a folder.
+//! The images under a folder, with the captions in files beside them.
 
 use std::path::{self, Path};
 use std::{fs, io};
@@ -6,7 +6,9 @@ use std::{fs, io};
 use walkdir::WalkDir;
 
 use super::detect::has_image_extension;
-use crate::{Error, ImageRef, Record, Rejection};
+use super::fields::words;
+use super::lines::Lines;
+use crate::{Error, ImageRef, Record, Rejection, Text, style};
 
 /// Walks `folder` depth first, each folder's entries in order of name.
 pub(super) fn records(folder: &Path) -> Result<impl Iterator<Item = Result<Record, Rejection>> + Send + use<>, Error> {
@@ -19,11 +21,27 @@ pub(super) fn records(folder: &Path) -> Result<impl Iterator<Item = Result<Recor
         Ok(entry) if entry.file_type().is_file() && has_image_extension(entry.path()) => {
             let inside = entry.path().strip_prefix(&root).expect("the walk stays under its root");
             let name = as_written.join(inside).display().to_string();
-            Some(Ok(Record::unlabelled(ImageRef { name, path: entry.into_path() })))
+            let texts = side_captions(entry.path());
+            Some(texts.map(|texts| Record { texts, ..Record::unlabelled(ImageRef { name, path: entry.into_path() }) }))
         }
         Ok(_) => None,
         Err(error) => lost_images(&error, &root).map(Err),
     }))
+}
+
+/// Each line of the `.txt` and `.caption` files with the image's stem, as img2dataset and kohya's scripts write them.
+fn side_captions(image: &Path) -> Result<Vec<Text>, Rejection> {
+    let mut texts = Vec::new();
+    for path in ["txt", "caption"].map(|extension| image.with_extension(extension)).iter().filter(|path| path.is_file())
+    {
+        for line in Lines::new(fs::File::open(path).map_err(|cause| Rejection::of_file(path, cause))?) {
+            let text = line.text().and_then(|text| words(&text.into(), "caption"));
+            texts.extend(
+                text.map_err(|reason| Rejection::of_file(path, reason))?.map(|text| Text::new(text, style::CAPTION)),
+            );
+        }
+    }
+    Ok(texts)
 }
 
 fn is_hidden(path: &Path) -> bool {

@@ -7,7 +7,7 @@ use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 use crate::limits::MAX_LINE_BYTES;
 
 /// A line that is not blank.
-pub(super) struct Line {
+pub(crate) struct Line {
     /// Counted from 1, blank lines included.
     pub number: usize,
     /// The line without its ending, or why it could not be read.
@@ -24,7 +24,12 @@ impl Line {
     }
 }
 
-pub(super) struct Lines<R> {
+/// UTF-8 without its byte-order mark, from UTF-8 or marked UTF-16. A bad byte passes through, to be reported.
+pub(super) fn decoded<R: Read>(reader: R) -> DecodeReaderBytes<R, Vec<u8>> {
+    DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(reader)
+}
+
+pub(crate) struct Lines<R> {
     reader: BufReader<DecodeReaderBytes<R, Vec<u8>>>,
     number: usize,
     /// The rest of an overlong line is skipped only when the next is asked for, so that refusing it is quick.
@@ -35,9 +40,7 @@ pub(super) struct Lines<R> {
 
 impl<R: Read> Lines<R> {
     pub fn new(reader: R) -> Self {
-        // UTF-8 passes through untouched, so that a bad byte is reported and not replaced.
-        let decoded = DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(reader);
-        Self { reader: BufReader::new(decoded), number: 0, inside_long_line: false, failed: false }
+        Self { reader: BufReader::new(decoded(reader)), number: 0, inside_long_line: false, failed: false }
     }
 
     /// The next line, cut one byte past the limit, or `None` at the end of the file.

@@ -1,29 +1,23 @@
-//! One line of the native manifest.
-
-use std::slice;
+//! One item of the native manifest.
 
 use serde_json::Value;
 
+use super::fields::{self, one_or_many, words};
 use super::resolve::Resolver;
-use crate::limits::MAX_TEXT_BYTES;
-use crate::{Record, Text, style};
+use crate::{Grading, Record, Text, style};
 
-/// The line's record, or the reason to reject it. A key that is null counts as absent.
-pub(super) fn parse(line: &str, resolver: &Resolver) -> Result<Record, String> {
-    let line = parse_json(line)?;
+/// The item's record, or the reason to reject it.
+pub(super) fn record(line: &Value, resolver: &Resolver) -> Result<Record, String> {
     if !line.is_object() {
         return Err("not a JSON object".into());
     }
     let image = resolver.resolve(&words(&line["image"], "image")?.ok_or("the line has no `image`")?)?;
-    let id = match &line["id"] {
-        Value::Null => None,
-        id @ (Value::String(_) | Value::Number(_)) => Some(id.clone()),
-        _ => return Err("`id` must be a string or a number".into()),
-    };
-    let mut texts = captions(&line)?;
-    texts.extend(regions(&line)?);
-    texts.extend(question(&line)?);
-    Ok(Record { image, id, texts })
+    let second_image = words(&line["second_image"], "second_image")?.map(|name| resolver.resolve(&name)).transpose()?;
+    let id = fields::id(line, &["id"])?;
+    let mut texts = captions(line)?;
+    texts.extend(regions(line)?);
+    texts.extend(question(line, if second_image.is_some() { style::STATEMENT } else { style::QUESTION })?);
+    Ok(Record { image, second_image, id, texts })
 }
 
 pub(super) fn parse_json(line: &str) -> Result<Value, String> {
@@ -36,20 +30,18 @@ fn captions(line: &Value) -> Result<Vec<Text>, String> {
     let mut texts = Vec::new();
     for key in ["caption", "captions"] {
         for caption in one_or_many(&line[key]) {
-            if let Some(text) = words(caption, key)? {
-                texts.push(Text { text, style: style.clone(), answer: None, bounds: None });
-            }
+            texts.extend(words(caption, key)?.map(|text| Text::new(text, &style)));
         }
     }
     Ok(texts)
 }
 
-fn regions(line: &Value) -> Result<Vec<Text>, String> {
+pub(super) fn regions(line: &Value) -> Result<Vec<Text>, String> {
     let mut texts = Vec::new();
     for region in one_or_many(&line["regions"]).iter().filter(|region| !region.is_null()) {
         let phrase = region.get("phrase").ok_or("each of `regions` must be an object with a `phrase`")?;
         if let Some(text) = words(phrase, "phrase")? {
-            texts.push(Text { text, style: style::DENSE.into(), answer: None, bounds: bounds(region)? });
+            texts.push(Text { bounds: bounds(region)?, ..Text::new(text, style::DENSE) });
         }
     }
     Ok(texts)
@@ -68,31 +60,25 @@ fn bounds(region: &Value) -> Result<Option<[f32; 4]>, String> {
     }
 }
 
-fn question(line: &Value) -> Result<Option<Text>, String> {
-    let answer = match &line["answer"] {
-        answer @ (Value::Number(_) | Value::Bool(_)) => Some(answer.to_string()),
-        answer @ (Value::String(_) | Value::Null) => words(answer, "answer")?,
-        _ => return Err("`answer` must be a string, a number or a boolean".into()),
-    };
+pub(super) fn question(line: &Value, style: &str) -> Result<Option<Text>, String> {
+    let (answer, grading) = answers(line, "answer")?;
     if answer.is_some() && line.get("question").is_none() {
         return Err("the line has an `answer` but no `question`".into());
     }
-    let text = words(&line["question"], "question")?;
-    Ok(text.map(|text| Text { text, style: style::QUESTION.into(), answer, bounds: None }))
+    Ok(words(&line["question"], "question")?.map(|text| Text { answer, grading, ..Text::new(text, style) }))
 }
 
-/// The string in `value`, or `None` if it is null or blank.
-fn words(value: &Value, key: &str) -> Result<Option<String>, String> {
-    match value {
-        Value::Null => Ok(None),
-        Value::String(text) if text.len() > MAX_TEXT_BYTES => {
-            Err(format!("`{key}` is longer than the limit of {} KiB", MAX_TEXT_BYTES >> 10))
-        }
-        Value::String(text) => Ok((!text.trim().is_empty()).then(|| text.clone())),
-        _ => Err(format!("`{key}` must hold text")),
+/// The answer under `key`, or else the commonest of `answers`; and those as the votes that grade a prediction.
+pub(super) fn answers(item: &Value, key: &str) -> Result<(Option<String>, Option<Box<Grading>>), String> {
+    const MOST_VOTES: usize = 1000;
+    let votes = one_or_many(&item["answers"]).iter().map(|vote| fields::answer(vote.get("answer").unwrap_or(vote)));
+    let votes: Vec<String> = votes.map(|vote| Ok(vote?.unwrap_or_default())).collect::<Result<_, String>>()?;
+    if votes.len() > MOST_VOTES {
+        return Err(format!("`answers` is longer than the limit of {MOST_VOTES}"));
     }
-}
-
-fn one_or_many(value: &Value) -> &[Value] {
-    value.as_array().map_or(slice::from_ref(value), Vec::as_slice)
+    let commonest = || votes.iter().rev().max_by_key(|vote| votes.iter().filter(|other| other == vote).count());
+    let answer = fields::answer(&item[key])?.or_else(|| commonest().cloned());
+    let kind = words(&item["answer_type"], "answer_type")?;
+    // With fewer, VQA's rule would give no answer full credit.
+    Ok((answer, (votes.len() > 3).then(|| Box::new(Grading::Votes { votes, kind }))))
 }

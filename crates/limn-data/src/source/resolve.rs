@@ -8,6 +8,8 @@ use crate::{Error, ImageRef};
 pub(super) struct Resolver {
     /// Absolute folders, in the order they are tried. Never empty.
     folders: Vec<PathBuf>,
+    /// The folder above the file's, unless the user has said where the images are.
+    parent: Option<PathBuf>,
 }
 
 impl Resolver {
@@ -21,7 +23,7 @@ impl Resolver {
                 vec![folder.clone(), folder.join("images")]
             }
         };
-        Ok(Self { folders })
+        Ok(Self { parent: folders[0].parent().filter(|_| images.is_none()).map(Path::to_owned), folders })
     }
 
     /// The file that `name` means, if there is one.
@@ -32,10 +34,23 @@ impl Resolver {
 
     /// A missing image gets the first path that was tried: scoring captions needs no images.
     pub fn resolve(&self, name: &str) -> Result<ImageRef, String> {
+        self.resolve_among(&[name], &[])
+    }
+
+    /// The first of `names` that is there, directly or in one of `subfolders`; if none is, the first.
+    /// A data set's archives often unpack beside the folder of its annotations, so that is looked in too.
+    pub fn resolve_among(&self, names: &[impl AsRef<str>], subfolders: &[&str]) -> Result<ImageRef, String> {
+        let name = names[0].as_ref();
         if name.len() > MAX_TEXT_BYTES {
             return Err(format!("the image path is longer than the limit of {} KiB", MAX_TEXT_BYTES >> 10));
         }
-        let path = self.find(name).unwrap_or_else(|| join(&self.folders[0], name));
+        let roots = || self.folders.iter().map(PathBuf::as_path).chain(self.parent.as_deref());
+        let found = names.iter().map(AsRef::as_ref).find_map(|name| {
+            let mut inside =
+                subfolders.iter().flat_map(|folder| roots().map(move |root| join(&root.join(folder), name)));
+            Some((name, self.find(name).or_else(|| inside.find(|path| path.is_file()))?))
+        });
+        let (name, path) = found.unwrap_or_else(|| (name, join(&self.folders[0], name)));
         Ok(ImageRef { name: name.to_owned(), path })
     }
 }

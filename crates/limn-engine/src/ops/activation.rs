@@ -13,6 +13,7 @@ pub enum Activation {
     /// GELU in its tanh approximation, as in SigLIP.
     GeluTanh,
     Tanh,
+    Relu,
 }
 
 const SQRT_2_OVER_PI: f32 = FRAC_2_SQRT_PI * FRAC_1_SQRT_2;
@@ -46,6 +47,7 @@ impl Activation {
                 let value = sigmoid(simd, x * 2.0).mul_add(2.0, -1.0);
                 (value, one - value * value)
             }
+            Self::Relu => (x.max(0.0), x.simd_gt(0.0).select(one, splat(simd, 0.0))),
         }
     }
 }

@@ -25,6 +25,21 @@ impl Tape<'_> {
         self.row_loss(logits, |index, row| divergence_row(level, row, targets.row(index), weights[index]))
     }
 
+    /// `weight` times the sum of every logit's binary cross-entropy against its target probability.
+    pub fn binary_cross_entropy(&self, logits: Tensor, targets: &[f32], weight: f32) -> f32 {
+        assert_eq!(logits.values().len(), targets.len(), "one target a value");
+        let cols = logits.cols();
+        self.row_loss(logits, |index, row| {
+            let losses = row.iter_mut().zip(&targets[index * cols..]).map(|(logit, target)| {
+                let odds = (-logit.abs()).exp();
+                let loss = logit.max(0.0) - *logit * target + odds.ln_1p();
+                *logit = weight * (if *logit < 0.0 { odds } else { 1.0 } / (1.0 + odds) - target);
+                loss
+            });
+            weight * losses.sum::<f32>()
+        })
+    }
+
     /// `weight` times the sum of squared differences.
     pub fn squared_error(&self, predictions: Tensor, targets: &[f32], weight: f32) -> f32 {
         assert_eq!(predictions.values().len(), targets.len(), "one target a value");

@@ -98,6 +98,14 @@ proptest! {
     }
 
     #[test]
+    fn binary_cross_entropy(rows in 1..9usize, cols in 1..40usize) {
+        let mut params = Params::default();
+        let logits = add_random(&mut params, rows * cols, 1);
+        let targets: Vec<f32> = random(rows * cols, 6).into_iter().map(f32::abs).collect();
+        check_loss(params, |tape| tape.binary_cross_entropy(tape.param(logits).reshaped(cols), &targets, 0.7));
+    }
+
+    #[test]
     fn cross_entropy(rows in 1..9usize, cols in 2..40usize, smoothing in 0.0..0.3f32) {
         let mut params = Params::default();
         let logits = add_random(&mut params, rows, cols);

@@ -1,4 +1,4 @@
-use limn_engine::{Activation, AdamW, Device, Epilogue, Linear, Norm, Params, Tape, Update, Visibility};
+use limn_engine::{Activation, AdamW, Device, Epilogue, Linear, Norm, Params, Sweep, Tape, Update, Visibility};
 use proptest::prelude::*;
 
 use crate::support::{add_linear, add_random, assert_close, devices, random, seeded};
@@ -134,7 +134,7 @@ fn adamw_follows_its_definition_and_skips_non_finite_steps() {
     let (device, mut params) = (Device::f32(), Params::default());
     let id = add_random(&mut params, 2, 9);
     let mut optimiser = AdamW::new(&params);
-    let update = Update { learning_rate: 0.1, weight_decay: 0.2, clip_norm: 1.0 };
+    let update = Update { learning_rate: 0.1, weight_decay: 0.2, clip_norm: 1.0, passes: 1 };
     let (mut expected, mut first, mut second) = (params.get(id).values().to_vec(), [0.0f32; 18], [0.0f32; 18]);
     let mut step = |params: &mut Params, target: f32| {
         let tape = Tape::training(&device, params, 0);
@@ -165,5 +165,53 @@ fn changed_weights_are_packed_again() {
         params.values_mut(layer.weight).fill(weight);
         let tape = Tape::inference(&device, &params);
         assert_eq!(tape.linear(&tape.constant(&[1.0, 1.0], 2), layer).values(), [2.0 * weight]);
+    }
+}
+
+#[test]
+fn passes_add_up_and_their_mean_is_one_step() {
+    let (device, mut params) = (Device::f32(), Params::default());
+    let layer = add_linear(&mut params, 5, 3);
+    let (inputs, targets) = (random(8 * 5, 7), random(8 * 3, 8));
+    let after = |passes: usize| {
+        let (mut params, mut gradients) = (params.clone(), None);
+        for (inputs, targets) in inputs.chunks(40 / passes).zip(targets.chunks(24 / passes)) {
+            let tape = Tape::training(&device, &params, 0);
+            gradients.into_iter().for_each(|earlier| tape.add_to(earlier));
+            tape.squared_error(tape.linear(&tape.constant(inputs, 5), layer), targets, 1.0 / targets.len() as f32);
+            gradients = Some(tape.backward());
+        }
+        let (mut optimiser, update) =
+            (AdamW::new(&params), Update { learning_rate: 0.1, weight_decay: 0.0, clip_norm: 1e3, passes });
+        let norm = optimiser.step(&mut params, &gradients.unwrap(), update);
+        [&[norm], optimiser.first_moments.get(layer.weight).values()].concat()
+    };
+    assert_close(&after(4), &after(1), 1e-6);
+}
+
+proptest! {
+    #![proptest_config(seeded(48))]
+
+    #[test]
+    fn windows_and_pooling_follow_their_definitions(
+        (height, width, channels) in (1..9usize, 1..9usize, 1..4usize),
+        (reach, stride) in (0..4usize, 1..3usize),
+    ) {
+        let (device, params, size) = (Device::f32(), Params::default(), 2 * reach + 1);
+        let tape = Tape::inference(&device, &params);
+        let map = tape.constant(&random(height * width * channels, 3), channels);
+        let mut windows = Vec::new();
+        for (y, x) in (0..height).step_by(stride).flat_map(|y| (0..width).step_by(stride).map(move |x| (y, x))) {
+            for cell in 0..size * size {
+                let (y, x) = ((y + cell / size).wrapping_sub(reach), (x + cell % size).wrapping_sub(reach));
+                windows.extend((0..channels).map(|c| if y < height && x < width { map.row(y * width + x)[c] } else { 0.0 }));
+            }
+        }
+        let largest = windows.chunks(size * size * channels).flat_map(|window| {
+            (0..channels).map(move |channel| window[channel..].iter().step_by(channels).fold(0.0, |a, &b| b.max(a)))
+        });
+        let sweep = Sweep { height, width, size, stride };
+        assert_close(tape.detached_max_pool(&map, sweep).values(), &largest.collect::<Vec<_>>(), 0.0);
+        assert_close(tape.detached_windows(&map, sweep).values(), &windows, 0.0);
     }
 }

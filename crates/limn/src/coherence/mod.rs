@@ -13,7 +13,7 @@ use self::signals::Meter;
 pub use self::signals::{Claim, Settings, Signal, Teacher};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::features::FeatureBank;
+use crate::features::{ExtractorSpec, FeatureBank};
 
 /// Claims measured at once.
 const BATCH: usize = 256;
@@ -40,10 +40,19 @@ pub struct Judge {
 
 impl Judge {
     /// A judge that takes its one signal as it is, until it is [calibrated](Self::calibrate).
-    pub fn open(context: &Context, settings: &Settings, extractor: &str) -> Result<Self> {
-        let signals = settings.signals.clone();
-        let meters =
-            signals.iter().map(|&signal| Meter::open(context, signal, settings, extractor)).collect::<Result<_>>()?;
+    pub fn open(context: &Context, settings: &Settings, extractor: &ExtractorSpec) -> Result<Self> {
+        let mut signals = settings.signals.clone();
+        signals.retain(|&signal| signal != Signal::Siglip || extractor.is_siglip());
+        let lack = format!("the siglip signal needs SigLIP features, and these are from {}", extractor.source);
+        match signals.len() {
+            0 => return Err(Error::Usage(lack)),
+            count if count < settings.signals.len() => context.note(format!("{lack}; the other signals are used")),
+            _ => {}
+        }
+        let meters = signals
+            .iter()
+            .map(|&signal| Meter::open(context, signal, settings, &extractor.source))
+            .collect::<Result<_>>()?;
         let calibration = if signals.contains(&Signal::Siglip) {
             let weights = signals.iter().map(|&signal| f64::from(signal == Signal::Siglip)).collect();
             Calibration::Linear { weights, bias: SIGLIP_SHIFT }

@@ -2,11 +2,11 @@
 
 use std::collections::HashSet;
 
-use limn_data::{ContentKey, FeatureStore, ImageRef};
-use limn_engine::Device;
+use limn_data::{ContentKey, FeatureStore, ImageRef, Rejection};
 use rayon::prelude::*;
 
-use super::extractor::{Extractor, ExtractorSpec, LoadedExtractor};
+use super::extractor::{Extractor, ExtractorSpec, Kind, Settings};
+use super::network::Network;
 use crate::context::Context;
 use crate::error::{Error, Result};
 
@@ -19,13 +19,18 @@ type Image<'a> = (ContentKey, &'a ImageRef);
 pub struct FeatureBank {
     extractor: Extractor,
     /// The weights, while images are being computed.
-    loaded: Option<LoadedExtractor>,
+    loaded: Option<Network>,
     store: FeatureStore,
 }
 
 impl FeatureBank {
-    pub fn open(context: &Context, extractor: Extractor) -> Result<Self> {
-        let store = FeatureStore::open(&context.cache_dir, &extractor.spec.identity, extractor.spec.layout.values())?;
+    pub fn open(context: &Context, settings: &Settings) -> Result<Self> {
+        let mut extractor = Extractor::find(context, settings)?;
+        let mut store =
+            FeatureStore::open(&context.cache_dir, &extractor.spec.identity, extractor.spec.layout.values())?;
+        if let Kind::Imported(import) = &mut extractor.kind {
+            import.read_into(context, &mut store, false)?;
+        }
         Ok(Self { extractor, loaded: None, store })
     }
 
@@ -35,6 +40,11 @@ impl FeatureBank {
 
     pub fn contains(&self, key: ContentKey) -> bool {
         self.store.contains(key)
+    }
+
+    /// The key of the image's imported regions. `None` if features come from the image's own bytes.
+    pub fn imported_key(&self, image: &ImageRef) -> Option<Result<ContentKey, Rejection>> {
+        if let Kind::Imported(import) = &self.extractor.kind { Some(import.key(image)) } else { None }
     }
 
     /// Each distinct picture that the cache lacks.
@@ -47,26 +57,33 @@ impl FeatureBank {
     pub fn fill<'a>(&mut self, context: &Context, images: impl IntoIterator<Item = Image<'a>>) -> Result<usize> {
         let missing = self.missing(images);
         let task = context.task("features", missing.len());
-        self.compute(&context.device, &missing, |done| task.advance(done))?;
+        self.compute(context, &missing, |done| task.advance(done))?;
         self.loaded = None;
         context.device.release_memory();
         Ok(missing.len())
     }
 
     /// Adds the images to the cache, and keeps the weights for the next call. `done` is told of each batch's size.
-    pub fn compute(&mut self, device: &Device, images: &[Image], done: impl Fn(usize)) -> Result<()> {
+    pub fn compute(&mut self, context: &Context, images: &[Image], done: impl Fn(usize)) -> Result<()> {
+        if images.is_empty() {
+            return Ok(());
+        }
+        if let Kind::Imported(import) = &mut self.extractor.kind {
+            // The cache has lost rows that its index lists.
+            return import.read_into(context, &mut self.store, true);
+        }
+        let extractor = match &mut self.loaded {
+            Some(loaded) => &*loaded,
+            empty => empty.insert(self.extractor.load()?.expect("only imported features have no network")),
+        };
         for batch in images.chunks(IMAGES_PER_THREAD * rayon::current_num_threads()) {
-            let extractor = match &mut self.loaded {
-                Some(loaded) => &*loaded,
-                empty => empty.insert(self.extractor.load()?),
-            };
             let prepared = batch.par_iter().map(|&(key, image)| {
                 // Stored under the old key, a replaced file's features would be wrong for good.
                 let bytes = image.read().ok().filter(|bytes| ContentKey::of(bytes) == key);
                 let bytes = bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))?;
                 Ok(extractor.prepare(&limn_data::decode(&bytes).map_err(|reason| Error::file(&image.path, reason))?))
             });
-            let features = extractor.extract(device, prepared.collect::<Result<_>>()?);
+            let features = extractor.extract(&context.device, &prepared.collect::<Result<Vec<_>>>()?);
             let items: Vec<_> =
                 batch.iter().zip(&features).map(|(&(key, _), values)| (key, values.as_slice())).collect();
             self.store.append(&items)?;
@@ -82,7 +99,7 @@ impl FeatureBank {
         Ok(self.store.append(&missing)?)
     }
 
-    /// The images' features one after another, `[images x regions, width]`.
+    /// The images' rows, one image after another.
     pub fn read(&self, keys: &[ContentKey]) -> Result<Vec<f32>> {
         let len = self.spec().layout.values();
         let mut features = vec![0.0; keys.len() * len];

@@ -1,25 +1,37 @@
-//! Pictures to region features.
+//! Finds and identifies what turns images into region features.
 
-use limn_data::Picture;
-use limn_engine::Device;
-use rayon::prelude::*;
+use std::path::Path;
+
 use serde::{Deserialize, Serialize};
 
-use super::layout::Layout;
+use super::imported::{self, Import};
+use super::layout::{Detection, Layout, Regions};
+use super::network::Network;
 use super::sketch;
 use crate::context::Context;
 use crate::error::{Error, InFile, Result};
 use crate::nn::weights::WeightFile;
+use crate::pretrained::detr::{Detr, DetrConfig};
+use crate::pretrained::dinov2::{Dinov2, Dinov2Config};
 use crate::pretrained::hub;
 use crate::pretrained::siglip::{SiglipConfig, TowerConfig, VisionTower};
 
 /// The name of the extractor that needs no download.
-pub const SKETCH: &str = "sketch";
+const SKETCH: &str = "sketch";
+
+/// The `[features]` table of a recipe.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Settings {
+    pub extractor: String,
+    pub grid: usize,
+    pub regions: usize,
+    pub size: usize,
+}
 
 /// What a model keeps of the extractor that it was trained on.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct ExtractorSpec {
-    /// `sketch`, a hub name or a folder.
+    /// `sketch`, a hub name or a path.
     pub source: String,
     /// Covers the weights, the preprocessing and the layout, but not where the weights came from.
     pub identity: String,
@@ -29,48 +41,119 @@ pub struct ExtractorSpec {
 /// An extractor that was found and identified. Its weights are read only if an image needs them.
 pub struct Extractor {
     pub spec: ExtractorSpec,
-    siglip: Option<(TowerConfig, WeightFile)>,
+    pub(super) kind: Kind,
+}
+
+pub(super) enum Kind {
+    Sketch,
+    Siglip(TowerConfig, WeightFile),
+    Dinov2(Dinov2Config, WeightFile, usize),
+    Detr(DetrConfig, WeightFile, usize),
+    Imported(Import),
 }
 
 impl Extractor {
     pub fn needs_download(source: &str) -> Result<bool> {
-        Ok(source != SKETCH && hub::local(source, hub::WEIGHTS)?.is_none())
+        Ok(source != SKETCH && imported::files(source)?.is_empty() && hub::local(source, hub::WEIGHTS)?.is_none())
     }
 
-    pub fn find(context: &Context, source: &str, grid: usize) -> Result<Self> {
+    pub fn find(context: &Context, settings: &Settings) -> Result<Self> {
+        let (source, grid) = (&settings.extractor, settings.grid);
         if source == SKETCH {
-            let layout = Layout { grid, width: sketch::WIDTH };
+            let layout = Layout { kind: Regions::Grid(grid), width: sketch::WIDTH };
             let spec = ExtractorSpec { source: source.into(), identity: format!("sketch-1 grid-{grid}"), layout };
-            return Ok(Self { spec, siglip: None });
+            return Ok(Self { spec, kind: Kind::Sketch });
         }
-        let config = SiglipConfig::read(&hub::fetch(context, source, hub::CONFIG)?)?.vision_config;
-        if grid > config.side() {
-            return Err(Error::Usage(format!(
-                "features.grid is {grid}, and {source} has {} patches a side",
-                config.side()
-            )));
-        }
-        let file = WeightFile::open(&hub::fetch(context, source, hub::WEIGHTS)?)?;
-        let identity =
-            format!("siglip-1 {} bicubic-{} grid-{grid}", file.fingerprint(VisionTower::PREFIX)?, config.image_size);
-        // A run is used from other folders than the one it was started in.
-        let folder = std::path::Path::new(source);
-        let source = if folder.is_dir() {
-            std::path::absolute(folder).in_file(folder)?.display().to_string()
-        } else {
-            source.into()
+        let (kind, identity, layout) = match imported::files(source)? {
+            files if files.is_empty() => Self::find_network(context, settings)?,
+            files => {
+                let import = Import::new(files, settings.regions)?;
+                let (identity, layout) = (import.identity(), import.layout);
+                (Kind::Imported(import), identity, layout)
+            }
         };
-        let spec = ExtractorSpec { source, identity, layout: Layout { grid, width: config.hidden_size } };
-        Ok(Self { spec, siglip: Some((config, file)) })
+        // A run is used from other folders than the one it was started in.
+        let path = Path::new(source);
+        let source =
+            if path.exists() { std::path::absolute(path).in_file(path)?.display().to_string() } else { source.into() };
+        Ok(Self { spec: ExtractorSpec { source, identity, layout }, kind })
     }
 
-    pub fn load(&self) -> Result<LoadedExtractor> {
-        let tower = self.siglip.as_ref().map(|(config, file)| VisionTower::load(config.clone(), file)).transpose()?;
-        Ok(LoadedExtractor { layout: self.spec.layout, tower })
+    fn find_network(context: &Context, settings: &Settings) -> Result<(Kind, String, Layout)> {
+        let Settings { extractor: source, grid, regions, size } = settings;
+        let config_path = hub::fetch(context, source, hub::CONFIG)?;
+        let weights = || WeightFile::open(&hub::fetch(context, source, hub::WEIGHTS)?);
+        let size_or = |usual: usize| if *size == 0 { usual } else { *size };
+        let grid_of = |side: usize, width: usize| match *grid <= side {
+            true => Ok(Layout { kind: Regions::Grid(*grid), width }),
+            false => Err(Error::Usage(format!("features.grid is {grid}, and {source} has {side} patches a side"))),
+        };
+        match hub::model_type(&config_path)?.as_str() {
+            "siglip" => {
+                let config = SiglipConfig::read(&config_path)?.vision_config;
+                let size = config.image_size;
+                if size_or(size) != size {
+                    return Err(Error::Usage(format!("features.size must be 0: {source} takes {size} pixels only")));
+                }
+                let (layout, file) = (grid_of(config.side(), config.hidden_size)?, weights()?);
+                let identity =
+                    format!("siglip-1 {} bicubic-{size} grid-{grid}", file.fingerprint(VisionTower::PREFIX)?);
+                Ok((Kind::Siglip(config, file), identity, layout))
+            }
+            "dinov2" => {
+                let config = Dinov2Config::read(&config_path)?;
+                let side = size_or(Dinov2::USUAL_SIZE) / config.patch_size;
+                let (layout, file) = (grid_of(side, config.hidden_size)?, weights()?);
+                let identity =
+                    format!("dinov2-1 {} bicubic-{} grid-{grid}", file.fingerprint("")?, side * config.patch_size);
+                Ok((Kind::Dinov2(config, file, side), identity, layout))
+            }
+            "detr" => {
+                let (config, size) = (DetrConfig::read(&config_path)?, size_or(Detr::USUAL_SIZE));
+                if *regions > config.num_queries {
+                    let most = config.num_queries;
+                    return Err(Error::Usage(format!("features.regions is {regions}, and {source} finds {most}")));
+                }
+                let file = weights()?;
+                let objects = Detr::classes(&file)?;
+                if objects > Detection::MOST_CLASSES {
+                    return Err(Error::file(&config_path, format!("it has over {} classes", Detection::MOST_CLASSES)));
+                }
+                let layout = Layout {
+                    kind: Regions::Detected { count: *regions, objects, attributes: 0 },
+                    width: config.d_model,
+                };
+                let identity = format!("detr-1 {} bilinear-{size} regions-{regions}", file.fingerprint("")?);
+                Ok((Kind::Detr(config, file, size), identity, layout))
+            }
+            _ => Err(Error::file(&config_path, "it is not a SigLIP, DINOv2 or DETR model")),
+        }
+    }
+
+    /// `None` for imported features, which no network computes.
+    pub fn load(&self) -> Result<Option<Network>> {
+        let count = self.spec.layout.regions();
+        let grid = (count - 1).isqrt();
+        Ok(Some(match &self.kind {
+            Kind::Sketch => Network::Sketch { grid },
+            Kind::Siglip(config, file) => Network::Siglip { tower: VisionTower::load(config.clone(), file)?, grid },
+            Kind::Dinov2(config, file, side) => Network::Dinov2 { tower: Dinov2::load(config, file, *side)?, grid },
+            Kind::Detr(config, file, size) => Network::Detr { detector: Detr::load(config, file)?, size: *size, count },
+            Kind::Imported(_) => return Ok(None),
+        }))
     }
 }
 
 impl ExtractorSpec {
+    /// Whether each image's first region can be compared with SigLIP's text vectors.
+    pub fn is_siglip(&self) -> bool {
+        self.identity.starts_with("siglip-")
+    }
+
+    pub fn is_imported(&self) -> bool {
+        self.identity.starts_with("imported-")
+    }
+
     /// A model given another extractor's features would write fluent nonsense.
     pub(crate) fn expect_same(&self, trained_on: &Self) -> Result<()> {
         if self.identity == trained_on.identity {
@@ -80,32 +163,5 @@ impl ExtractorSpec {
             "the model was trained on features from {} ({}), and {} gives others ({})",
             trained_on.source, trained_on.identity, self.source, self.identity
         )))
-    }
-}
-
-pub struct LoadedExtractor {
-    layout: Layout,
-    tower: Option<VisionTower>,
-}
-
-impl LoadedExtractor {
-    /// The part of the work that is done for each picture alone. Its result is small, whatever the picture's size.
-    pub fn prepare(&self, picture: &Picture) -> Vec<f32> {
-        match &self.tower {
-            Some(tower) => {
-                let side = tower.config.image_size as u32;
-                tower.patches_of(picture.resized(side, side).rgb())
-            }
-            None => sketch::extract(picture, self.layout.grid),
-        }
-    }
-
-    /// Each prepared picture's features, `[regions, width]`.
-    pub fn extract(&self, device: &Device, prepared: Vec<Vec<f32>>) -> Vec<Vec<f32>> {
-        let Some(tower) = &self.tower else { return prepared };
-        let output = tower.forward(device, &prepared.concat());
-        let side = tower.config.side();
-        let images = output.patches.values().par_chunks(side * side * self.layout.width).enumerate();
-        images.map(|(image, patches)| [output.pooled.row(image), &self.layout.pool(patches, side)].concat()).collect()
     }
 }

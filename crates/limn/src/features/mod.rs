@@ -2,11 +2,14 @@
 
 mod bank;
 mod extractor;
+mod imported;
 mod layout;
+mod network;
 mod sketch;
 mod text_vectors;
 
 pub use bank::FeatureBank;
-pub use extractor::{Extractor, ExtractorSpec, LoadedExtractor, SKETCH};
-pub use layout::Layout;
+pub use extractor::{Extractor, ExtractorSpec, Settings};
+pub use layout::{Detection, Layout, Regions};
+pub use network::Network;
 pub use text_vectors::{TextModel, TextVectors};

@@ -14,10 +14,14 @@ const COLOURS: usize = 27;
 /// The share of what stands out that has each colour, then the share of edges in each direction.
 pub const WIDTH: usize = COLOURS + DIRECTIONS;
 
+/// The side of the picture that [`extract`] takes.
+pub fn size(grid: usize) -> usize {
+    grid * CELL
+}
+
 /// The whole picture's row, then each cell's.
 pub fn extract(picture: &Picture, grid: usize) -> Vec<f32> {
-    let side = grid * CELL;
-    let picture = picture.resized(side as u32, side as u32);
+    let side = size(grid);
     let pixel = |x: usize, y: usize| [0, 1, 2].map(|c| f32::from(picture.rgb()[3 * (y * side + x) + c]) / 255.0);
     let cells = (0..grid * grid).map(|cell| describe(|x, y| pixel(cell % grid * CELL + x, cell / grid * CELL + y)));
     let cells: Vec<[f32; WIDTH]> = cells.collect();

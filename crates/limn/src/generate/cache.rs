@@ -77,19 +77,20 @@ mod tests {
         #![proptest_config(testing::seeded(32))]
 
         #[test]
-        fn cached_and_uncached_decoding_agree_as_sequences_fork_and_end(
+        fn stepwise_and_whole_decoding_agree_as_sequences_fork_and_end(
             steps in prop::collection::vec(prop::collection::vec((any::<Index>(), 0..20usize), 1..7), 1..10),
             seed in 0..100u64,
+            regions_read_text: bool,
         ) {
-            let (device, model, features) = (Device::f32(), testing::model(seed), testing::features(3, seed));
+            let (device, model, features) = (Device::f32(), testing::model_with(seed, regions_read_text), testing::features(3, seed));
             let tape = Tape::inference(&device, &model.params);
             let memory = model.look(&tape, &features);
-            let mut decoder = Decoder::new(&model, &tape, &features);
+            let mut decoder = crate::generate::decoder(&model, &tape, &features);
             let mut sequences: Vec<(usize, Vec<usize>)> = (0..3).map(|image| (image, vec![CLS])).collect();
             for step in steps {
                 let extensions: Vec<_> =
                     step.iter().map(|&(parent, token)| Extension { parent: parent.index(sequences.len()), token }).collect();
-                let cached = decoder.step(&extensions);
+                let cached = decoder(&extensions);
                 let extended = extensions.iter().map(|&Extension { parent, token }| {
                     (sequences[parent].0, [&sequences[parent].1[..], &[token]].concat())
                 });

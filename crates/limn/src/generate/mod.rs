@@ -3,14 +3,16 @@
 mod cache;
 mod rules;
 mod search;
+mod uncached;
 
 use limn_data::ContentKey;
-use limn_engine::{Device, Tape};
+use limn_engine::{Device, Tape, Tensor};
 use rand::Rng;
 use serde::{Deserialize, Serialize};
 
-use self::cache::Decoder;
+use self::cache::{Decoder, Extension};
 use self::search::{Search, Sequence, Strategy};
+use self::uncached::UncachedDecoder;
 use crate::error::Result;
 use crate::features::FeatureBank;
 use crate::model::Model;
@@ -38,6 +40,7 @@ impl Decoding {
 #[derive(Clone, Debug, PartialEq)]
 pub struct Caption {
     pub text: String,
+    pub pieces: Vec<usize>,
     /// The geometric mean of its tokens' probabilities, the end token included.
     pub confidence: f32,
     /// It reached the length limit, and was cut back to where it came nearest to ending.
@@ -66,7 +69,8 @@ impl Writer<'_> {
         Ok(captions)
     }
 
-    fn write_batch(&self, images: &[ContentKey], features: &[f32], flag: usize) -> Vec<Vec<Caption>> {
+    /// As [`Self::write`], from standardised features.
+    pub(crate) fn write_batch(&self, images: &[ContentKey], features: &[f32], flag: usize) -> Vec<Vec<Caption>> {
         let (model, layout) = (self.model, self.model.extractor.layout);
         let Decoding { beam, top_k, region_mask, .. } = *self.decoding;
         // Without any randomness, several texts are the best few of one search.
@@ -78,9 +82,10 @@ impl Writer<'_> {
             for index in 0..searches_each {
                 let mut random = seed::stream(self.seed, format_args!("{image}/{}/{index}", self.style));
                 if index == 0 || region_mask > 0.0 {
-                    for region in features.chunks(layout.width) {
+                    for region in features.chunks(layout.row()) {
                         let shown = if random.random_bool(region_mask) { 0.0 } else { 1.0 };
-                        views.extend(region.iter().map(|value| value * shown));
+                        let (feature, detection) = region.split_at(layout.width);
+                        views.extend(feature.iter().map(|value| value * shown).chain(detection.iter().copied()));
                     }
                 }
                 let strategy = match top_k {
@@ -92,9 +97,9 @@ impl Writer<'_> {
         }
 
         let tape = Tape::inference(self.device, &model.params);
-        let mut decoder = Decoder::new(model, &tape, &views);
+        let step = decoder(model, &tape, &views);
         let most_pieces = (model.vocabulary.longest_text() + EXTRA_PIECES).min(model.architecture.max_tokens - 3);
-        let results = search::run(searches, &model.vocabulary, flag, most_pieces, |step| decoder.step(step));
+        let results = search::run(searches, &model.vocabulary, flag, most_pieces, step);
         let of_image = |results: &[Vec<Sequence>]| results.iter().flat_map(|result| self.best(result, kept)).collect();
         results.chunks(searches_each).map(of_image).collect()
     }
@@ -108,10 +113,24 @@ impl Writer<'_> {
         ranked.sort_by(|a, b| a.cut_short.cmp(&b.cut_short).then(score(b).total_cmp(&score(a))));
         let captions = ranked.into_iter().take(count).map(|sequence| Caption {
             text: self.model.vocabulary.decode(&sequence.pieces),
+            pieces: sequence.pieces.clone(),
             confidence: per_token(sequence, 1.0).exp(),
             cut_short: sequence.cut_short,
         });
         captions.collect()
+    }
+}
+
+/// Gives the log-probabilities of the token after each extension of its last sequences.
+type Step<'a> = Box<dyn FnMut(&[Extension]) -> Tensor + 'a>;
+
+fn decoder<'a>(model: &'a Model, tape: &'a Tape, features: &[f32]) -> Step<'a> {
+    if model.architecture.regions_read_text {
+        let mut decoder = UncachedDecoder::new(model, tape, features);
+        Box::new(move |extensions| decoder.step(extensions))
+    } else {
+        let mut decoder = Decoder::new(model, tape, features);
+        Box::new(move |extensions| decoder.step(extensions))
     }
 }
 
@@ -131,8 +150,9 @@ mod tests {
             top_k in prop::sample::select(vec![0, 5]),
             region_mask in prop::sample::select(vec![0.0, 0.5]),
             seed in 0..100u64,
+            regions_read_text: bool,
         ) {
-            let (model, features) = (testing::model(seed), testing::features(3, seed));
+            let (model, features) = (testing::model_with(seed, regions_read_text), testing::features(3, seed));
             let decoding = Decoding { beam, top_k, region_mask, length_penalty: 1.0 };
             let writer = Writer { device: &Device::fastest(), model: &model, style: "caption", count, decoding: &decoding, seed };
             let images = [b"a", b"b", b"c"].map(|bytes| ContentKey::of(bytes));

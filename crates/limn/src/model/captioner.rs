@@ -5,13 +5,14 @@ use std::collections::HashMap;
 use limn_data::ContentKey;
 use limn_engine::{Device, ParamId, Params, Tape, Tensor};
 
-use super::heads::{Heads, WordHead};
+use super::architecture::{Architecture, Kind};
+use super::heads::{AnswerHead, Heads, WordHead};
 use super::statistics::{Statistics, column_means};
-use super::ucm::{Architecture, ImageMemory, Kind, Prompt, TextRows, Ucm};
+use super::ucm::{ImageMemory, Prompt, TextRows, Ucm};
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, FeatureBank};
 use crate::nn::builder::Builder;
-use crate::text::Vocabulary;
+use crate::text::{MASK, Vocabulary};
 
 #[derive(Clone)]
 pub struct Model {
@@ -42,9 +43,25 @@ impl Model {
         let ucm = Ucm::new(&mut builder, &architecture, vocabulary.tokens().len(), layout);
         let words = WordHead::new(&mut builder, &architecture, ucm.words);
         let heads = (architecture.kind == Kind::Ucm)
-            .then(|| Heads::new(&mut builder, &architecture, vocabulary.answers().len(), layout.width));
+            .then(|| Heads::new(&mut builder, &architecture, vocabulary.answers().len(), layout));
         let statistics = Statistics::new(&architecture, layout);
         Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, words, heads }
+    }
+
+    /// Adds the head that judges a statement about two images, unless the model has it or is no UCM.
+    pub fn add_pair_head(&mut self, seed: u64) {
+        let Some(Heads { pair: pair @ None, .. }) = &mut self.heads else { return };
+        let mut builder = Builder::extending(std::mem::take(&mut self.params), crate::seed::stream(seed, "pair head"));
+        *pair = Some(AnswerHead::new(&mut builder, "heads.pair", &self.architecture, 2 * self.architecture.width, 2));
+        self.params = builder.params;
+    }
+
+    pub fn judges_pairs(&self) -> bool {
+        self.heads.as_ref().is_some_and(|heads| heads.pair.is_some())
+    }
+
+    pub fn answers_questions(&self) -> bool {
+        self.heads.as_ref().is_some_and(|heads| heads.answer.is_some())
     }
 
     /// The images' standardised features.
@@ -56,11 +73,35 @@ impl Model {
 
     /// Encodes standardised features as far as the one-way branch reads them.
     pub fn look(&self, tape: &Tape, features: &[f32]) -> ImageMemory {
-        self.ucm.remember(tape, &self.ucm.encode_images(tape, features))
+        self.ucm.remember(tape, self.ucm.encode_images(tape, features))
+    }
+
+    /// The paper's one-way branch: the state of a `[MASK]` after each prefix, and `with_regions` the prefix's regions.
+    /// Cutting the text there is the paper's rectangular mask: no later word can reach the regions.
+    pub fn masked_next(
+        &self,
+        tape: &Tape,
+        memory: &ImageMemory,
+        prefixes: &[Prompt],
+        with_regions: bool,
+    ) -> (Tensor, Option<Tensor>) {
+        let masked: Vec<Vec<usize>> = prefixes.iter().map(|prefix| [prefix.tokens, &[MASK]].concat()).collect();
+        let prompts: Vec<Prompt> =
+            prefixes.iter().zip(&masked).map(|(&prefix, tokens)| Prompt { tokens, ..prefix }).collect();
+        let (text, regions) = self.ucm.joint(tape, &memory.images, &prompts, true, with_regions);
+        let masks =
+            Prompt::starts(&prompts).into_iter().zip(prefixes).map(|(start, prefix)| start + prefix.tokens.len());
+        (tape.gather(&text, &masks.collect::<Vec<_>>()), regions)
     }
 
     /// The one-way logits for every token after the flag, each from the tokens before it.
     pub fn next_word_logits(&self, tape: &Tape, memory: &ImageMemory, sentences: &[Prompt]) -> Tensor {
+        if self.architecture.regions_read_text {
+            let prefixes = sentences.iter().flat_map(|&Prompt { image, tokens }| {
+                (2..tokens.len()).map(move |len| Prompt { image, tokens: &tokens[..len] })
+            });
+            return self.words.logits(tape, &self.masked_next(tape, memory, &prefixes.collect::<Vec<_>>(), false).0);
+        }
         let inputs =
             sentences.iter().map(|&Prompt { image, tokens }| Prompt { image, tokens: &tokens[..tokens.len() - 1] });
         let text = TextRows::new(&inputs.collect::<Vec<_>>(), true);
@@ -79,7 +120,9 @@ impl Model {
     pub fn expect_heir(&self, architecture: &Architecture, extractor: &ExtractorSpec) -> Result<()> {
         let Architecture { dropout, feature_dropout, .. } = *architecture;
         if *architecture != (Architecture { dropout, feature_dropout, ..self.architecture.clone() }) {
-            return Err(Error::Usage("--init needs that run's [model] sizes; pass its recipe.toml as --recipe".into()));
+            return Err(Error::Usage(
+                "a model that goes on from a run needs that run's [model] keys, which are in its recipe.toml".into(),
+            ));
         }
         extractor.expect_same(&self.extractor)
     }
@@ -105,7 +148,7 @@ impl Model {
 
 /// Each table has one equal part for each of its labels. A new label starts near the mean of the old ones: at its
 /// random starting values it would be likelier than most of them, and thousands such would swamp the output.
-fn copy_by_label(target: &mut [f32], target_labels: &[String], source: &[f32], source_labels: &[String]) {
+pub(super) fn copy_by_label(target: &mut [f32], target_labels: &[String], source: &[f32], source_labels: &[String]) {
     let size = source.len() / source_labels.len();
     let parts: HashMap<&String, &[f32]> = source_labels.iter().zip(source.chunks(size)).collect();
     let mean = column_means(source.chunks(size), size, |_, value| value);
@@ -139,8 +182,9 @@ mod tests {
             neighbour in prop::collection::vec(0..20usize, 8),
             place: prop::sample::Index,
             seed in 0..100u64,
+            regions_read_text: bool,
         ) {
-            let (model, features) = (testing::model(seed), testing::features(1, seed));
+            let (model, features) = (testing::model_with(seed, regions_read_text), testing::features(1, seed));
             let changed_at = 2 + place.index(tokens.len() - 3);
             let mut changed = tokens.clone();
             changed[changed_at..].iter_mut().for_each(|token| *token = (*token + 1) % 20);

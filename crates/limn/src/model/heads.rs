@@ -2,7 +2,8 @@
 
 use limn_engine::{Activation, Epilogue, Linear, Norm, ParamId, Tape, Tensor};
 
-use super::ucm::Architecture;
+use super::architecture::Architecture;
+use crate::features::Layout;
 use crate::nn::builder::Builder;
 
 /// Linear, GELU, layer norm.
@@ -10,8 +11,8 @@ use crate::nn::builder::Builder;
 struct Transform(Linear, Norm);
 
 impl Transform {
-    fn new(builder: &mut Builder, name: &str, architecture: &Architecture, outputs: usize) -> Self {
-        let linear = builder.linear(&format!("{name}.transform"), architecture.width, outputs);
+    fn new(builder: &mut Builder, name: &str, architecture: &Architecture, [inputs, outputs]: [usize; 2]) -> Self {
+        let linear = builder.linear(&format!("{name}.transform"), inputs, outputs);
         Self(linear, builder.norm(&format!("{name}.norm"), outputs, architecture.layer_shape().epsilon))
     }
 
@@ -31,7 +32,7 @@ impl WordHead {
     pub(super) fn new(builder: &mut Builder, architecture: &Architecture, word_table: ParamId) -> Self {
         let tokens = builder.params.get(word_table).rows();
         Self {
-            transform: Transform::new(builder, "heads.words", architecture, architecture.width),
+            transform: Transform::new(builder, "heads.words", architecture, [architecture.width; 2]),
             output: Linear { weight: word_table, bias: builder.params.add("heads.words.bias", 1, tokens) },
         }
     }
@@ -48,6 +49,8 @@ pub struct Heads {
     matching: Linear,
     /// Absent when the data has no answers.
     pub(super) answer: Option<AnswerHead>,
+    /// Present after fine-tuning on statements about pairs of images.
+    pub(super) pair: Option<AnswerHead>,
     region_transform: Transform,
     objects: Linear,
     attributes: Linear,
@@ -60,6 +63,18 @@ pub(super) struct AnswerHead {
     pub output: Linear,
 }
 
+impl AnswerHead {
+    pub fn new(builder: &mut Builder, name: &str, architecture: &Architecture, inputs: usize, answers: usize) -> Self {
+        let hidden = 2 * architecture.width;
+        let transform = Transform::new(builder, name, architecture, [inputs, hidden]);
+        Self { transform, output: builder.linear(&format!("{name}.output"), hidden, answers) }
+    }
+
+    fn forward(&self, tape: &Tape, pooled: &Tensor) -> Tensor {
+        tape.linear(&self.transform.forward(tape, pooled), self.output)
+    }
+}
+
 pub struct RegionPredictions {
     pub objects: Tensor,
     pub attributes: Tensor,
@@ -67,24 +82,18 @@ pub struct RegionPredictions {
 }
 
 impl Heads {
-    pub(super) fn new(
-        builder: &mut Builder,
-        architecture: &Architecture,
-        answers: usize,
-        feature_width: usize,
-    ) -> Self {
-        let width = architecture.width;
+    pub(super) fn new(builder: &mut Builder, architecture: &Architecture, answers: usize, layout: Layout) -> Self {
+        let (width, [objects, attributes]) = (architecture.width, layout.classes());
+        let or_codes = |classes: usize, codes: usize| if classes > 0 { classes } else { codes };
         Self {
             pooler: builder.linear("heads.pooler", width, width),
             matching: builder.linear("heads.matching", width, 2),
-            answer: (answers > 0).then(|| AnswerHead {
-                transform: Transform::new(builder, "heads.answer", architecture, 2 * width),
-                output: builder.linear("heads.answer.output", 2 * width, answers),
-            }),
-            region_transform: Transform::new(builder, "heads.regions", architecture, width),
-            objects: builder.linear("heads.objects", width, architecture.object_codes),
-            attributes: builder.linear("heads.attributes", width, architecture.attribute_codes),
-            features: builder.linear("heads.features", width, feature_width),
+            answer: (answers > 0).then(|| AnswerHead::new(builder, "heads.answer", architecture, width, answers)),
+            pair: None,
+            region_transform: Transform::new(builder, "heads.regions", architecture, [width; 2]),
+            objects: builder.linear("heads.objects", width, or_codes(objects, architecture.object_codes)),
+            attributes: builder.linear("heads.attributes", width, or_codes(attributes, architecture.attribute_codes)),
+            features: builder.linear("heads.features", width, layout.width),
         }
     }
 
@@ -99,7 +108,12 @@ impl Heads {
     }
 
     pub fn answers(&self, tape: &Tape, pooled: &Tensor) -> Option<Tensor> {
-        self.answer.as_ref().map(|head| tape.linear(&head.transform.forward(tape, pooled), head.output))
+        self.answer.as_ref().map(|head| head.forward(tape, pooled))
+    }
+
+    /// Takes a statement's pooled state with its first image, then with its second, and so on.
+    pub fn verdicts(&self, tape: &Tape, pooled: &Tensor) -> Option<Tensor> {
+        self.pair.as_ref().map(|head| head.forward(tape, &pooled.reshaped(2 * pooled.cols())))
     }
 
     pub fn regions(&self, tape: &Tape, states: &Tensor) -> RegionPredictions {

@@ -1,11 +1,16 @@
 //! The small model that limn trains.
 
+mod architecture;
 mod captioner;
 mod heads;
+mod region_embedding;
+mod start;
 mod statistics;
 mod storage;
 mod ucm;
 
+pub use architecture::{Architecture, Kind};
 pub use captioner::Model;
 pub use heads::Heads;
-pub use ucm::{Architecture, EncodedImages, ImageMemory, Prompt, TextRows};
+pub use start::Start;
+pub use ucm::{EncodedImages, ImageMemory, Prompt, TextRows};

@@ -4,8 +4,8 @@ use limn_engine::{Device, Linear, ParamId, Params, Tape};
 use rand::Rng;
 use rayon::prelude::*;
 
-use super::ucm::Architecture;
-use crate::features::Layout;
+use super::architecture::Architecture;
+use crate::features::{Detection, Layout, Regions};
 use crate::nn::builder::Builder;
 use crate::seed::Random;
 
@@ -15,7 +15,8 @@ const KMEANS_ROUNDS: usize = 8;
 pub struct Statistics {
     pub(super) values: Params,
     layout: Layout,
-    /// Each has a row for the whole-image region and a row for the cells, whose features differ in kind.
+    is_standardised: bool,
+    /// Each has a row for a grid's whole-image region and a row for all others, whose features differ in kind.
     mean: ParamId,
     scale: ParamId,
     /// Centres as weights, with biases that make the largest output the nearest centre. The first codebook gives
@@ -30,15 +31,16 @@ impl Statistics {
         let codebooks = [("objects", architecture.object_codes), ("attributes", architecture.attribute_codes)]
             .map(|(name, codes)| builder.linear(name, layout.width, codes));
         builder.params.values_mut(scale).fill(1.0);
-        Self { values: builder.params, layout, mean, scale, codebooks }
+        Self { values: builder.params, layout, is_standardised: architecture.standardise, mean, scale, codebooks }
     }
 
     /// Fits everything to the features of a sample of images.
     pub fn fit(&mut self, device: &Device, mut features: Vec<f32>, random: &mut Random) {
         let width = self.layout.width;
-        for kind in 0..2 {
-            let rows =
-                || features.chunks(width).enumerate().filter(|(row, _)| self.kind(*row) == kind).map(|(_, row)| row);
+        let kinds = if self.is_standardised { self.kind(0)..2 } else { 0..0 };
+        for kind in kinds {
+            let all = || features.chunks(self.layout.row()).enumerate();
+            let rows = || all().filter(|(row, _)| self.kind(*row) == kind).map(|(_, row)| row);
             let mean = column_means(rows(), width, |_, value| value);
             let variance = column_means(rows(), width, |col, value| (value - mean[col]).powi(2));
             // A value that barely varies in the sample must not be blown up when it does vary later.
@@ -47,7 +49,11 @@ impl Statistics {
             self.values.values_mut(self.mean)[kind * width..][..width].copy_from_slice(&mean);
             self.values.values_mut(self.scale)[kind * width..][..width].copy_from_slice(&scale);
         }
+        if !self.layout.classes().contains(&0) {
+            return;
+        }
         self.standardise(&mut features);
+        let mut features = self.layout.features(&features).into_owned();
         for codebook in self.codebooks {
             self.fit_codebook(device, codebook, &features, random);
             self.subtract_nearest(device, codebook, &mut features);
@@ -55,12 +61,12 @@ impl Statistics {
     }
 
     fn kind(&self, row: usize) -> usize {
-        usize::from(!row.is_multiple_of(self.layout.regions()))
+        usize::from(!(matches!(self.layout.kind, Regions::Grid(_)) && row.is_multiple_of(self.layout.regions())))
     }
 
     /// Takes whole images' features.
     pub fn standardise(&self, features: &mut [f32]) {
-        features.par_chunks_mut(self.layout.width).with_min_len(64).enumerate().for_each(|(index, row)| {
+        features.par_chunks_mut(self.layout.row()).with_min_len(64).enumerate().for_each(|(index, row)| {
             let [mean, scale] = [self.mean, self.scale].map(|id| self.values.get(id).row(self.kind(index)));
             row.iter_mut()
                 .zip(mean.iter().zip(scale))
@@ -68,10 +74,18 @@ impl Statistics {
         });
     }
 
-    /// The object and the attribute of each standardised region.
+    /// The object and the attribute of each standardised row: the detector's where it gives them, else the codes.
     pub fn labels(&self, device: &Device, regions: &[f32]) -> [Vec<usize>; 2] {
-        let mut rest = regions.to_vec();
-        self.codebooks.map(|codebook| self.subtract_nearest(device, codebook, &mut rest))
+        let (classes, mut labels) = (self.layout.classes(), [Vec::new(), Vec::new()]);
+        if classes.contains(&0) {
+            let mut rest = self.layout.features(regions).into_owned();
+            labels = self.codebooks.map(|codebook| self.subtract_nearest(device, codebook, &mut rest));
+        }
+        for kind in (0..2).filter(|&kind| classes[kind] > 0) {
+            let detections = regions.chunks(self.layout.row()).map(Detection::of);
+            labels[kind] = detections.map(|found| [found.object, found.attribute][kind]).collect();
+        }
+        labels
     }
 
     fn nearest(&self, device: &Device, codebook: Linear, rows: &[f32]) -> Vec<usize> {

@@ -1,18 +1,17 @@
 //! A model on disk: `model.safetensors`, and `model.json` with everything else.
 
-use std::fs;
 use std::path::Path;
 
 use limn_data::ContentKey;
 use serde::{Deserialize, Serialize};
 
+use super::architecture::Architecture;
 use super::captioner::Model;
-use super::ucm::Architecture;
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 use crate::features::ExtractorSpec;
 use crate::files::{read_versioned, write_json};
 use crate::nn::builder::Builder;
-use crate::nn::weights::{WeightFile, serialize};
+use crate::nn::weights::{self, WeightFile};
 use crate::text::Vocabulary;
 
 const FORMAT: u32 = 1;
@@ -25,22 +24,27 @@ struct Card {
     format: u32,
     weights_hash: ContentKey,
     architecture: Architecture,
+    pair_head: bool,
     extractor: ExtractorSpec,
     vocabulary: Vocabulary,
 }
 
 impl Model {
     pub fn save(&self, folder: &Path) -> Result<()> {
-        let weights = serialize(&[("", &self.params), (STATISTICS, &self.statistics.values)], None);
-        limn_data::write_atomic(&folder.join(WEIGHTS), &weights)?;
+        weights::save(&folder.join(WEIGHTS), &[("", &self.params), (STATISTICS, &self.statistics.values)], None)?;
         let card = Card {
             format: FORMAT,
-            weights_hash: ContentKey::of(&weights),
+            weights_hash: Self::weights_hash(folder)?,
             architecture: self.architecture.clone(),
+            pair_head: self.judges_pairs(),
             extractor: self.extractor.clone(),
             vocabulary: self.vocabulary.clone(),
         };
         write_json(&folder.join(CARD), &card)
+    }
+
+    pub fn weights_hash(folder: &Path) -> Result<ContentKey> {
+        Ok(ContentKey::of_file(&folder.join(WEIGHTS))?)
     }
 
     /// The card is written last, so a folder that has it holds a whole model.
@@ -51,10 +55,13 @@ impl Model {
     pub fn load(folder: &Path) -> Result<Self> {
         let card: Card = read_versioned(&folder.join(CARD), FORMAT)?;
         let path = folder.join(WEIGHTS);
-        if ContentKey::of(&fs::read(&path).in_file(&path)?) != card.weights_hash {
+        if Self::weights_hash(folder)? != card.weights_hash {
             return Err(Error::file(&path, format!("it is damaged: its hash differs from the one in {CARD}")));
         }
         let mut model = Self::build(Builder::default(), card.architecture, card.vocabulary, card.extractor);
+        if card.pair_head {
+            model.add_pair_head(0);
+        }
         let file = WeightFile::open(&path)?;
         file.load_saved("", &mut model.params)?;
         file.load_saved(STATISTICS, &mut model.statistics.values)?;

@@ -1,49 +1,17 @@
 //! The Unified Conditional Model (Yang et al., section III-A): text, region and cross encoders, shared by a two-way
 //! and a one-way branch.
 //!
-//! In the one-way branch regions do not read the text. So one pass predicts every word, an image is encoded once for
-//! all its texts, and a key-value cache is exact.
+//! The one-way branch has two forms. In the paper's, regions read the text, so a pass predicts one word: that is
+//! [`Ucm::joint`]. In [`Ucm::one_way`] they do not, so one pass predicts every word, an image is encoded once for all
+//! its texts, and a key-value cache is exact.
 
-use limn_engine::{Linear, Norm, ParamId, Span, Tape, Tensor, Visibility};
-use serde::{Deserialize, Serialize};
+use limn_engine::{Norm, ParamId, Span, Tape, Tensor, Visibility};
 
+use super::architecture::{Architecture, Kind};
+use super::region_embedding::RegionEmbedding;
 use crate::features::Layout;
 use crate::nn::builder::Builder;
 use crate::nn::layers::{Attention, Layer, LayerShape, NormPlace, run_stack};
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Kind {
-    Ucm,
-    /// The encoder-decoder of the co-distill paper: UCM's one-way branch alone, with self-attention first in each
-    /// cross layer, regions that stay as the encoder left them, and no head but that for words.
-    Transformer,
-}
-
-/// The `[model]` table of a recipe.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-pub struct Architecture {
-    pub kind: Kind,
-    pub width: usize,
-    pub heads: usize,
-    pub inner: usize,
-    pub text_layers: usize,
-    pub region_layers: usize,
-    pub cross_layers: usize,
-    pub norm: NormPlace,
-    pub image_in_words: bool,
-    pub max_tokens: usize,
-    pub dropout: f64,
-    pub feature_dropout: f64,
-    pub object_codes: usize,
-    pub attribute_codes: usize,
-}
-
-impl Architecture {
-    pub(super) fn layer_shape(&self) -> LayerShape {
-        LayerShape { norm: self.norm, ..LayerShape::bert(self.width, self.heads, self.inner, self.dropout as f32) }
-    }
-}
 
 /// Tokens, and which image of the batch they go with.
 #[derive(Clone, Copy)]
@@ -56,6 +24,11 @@ impl Prompt<'_> {
     /// The tokens that the one-way branch predicts of these sentences: all after each one's flag.
     pub fn predicted(sentences: &[Self]) -> Vec<usize> {
         sentences.iter().flat_map(|sentence| &sentence.tokens[2..]).copied().collect()
+    }
+
+    /// Each prompt's first row, when their tokens are packed.
+    pub fn starts(prompts: &[Self]) -> Vec<usize> {
+        prompts.iter().scan(0, |end, prompt| Some(std::mem::replace(end, *end + prompt.tokens.len()))).collect()
     }
 }
 
@@ -89,8 +62,8 @@ pub struct EncodedImages {
 
 /// What the one-way branch needs of a batch of images.
 pub struct ImageMemory {
-    whole: Option<Tensor>,
-    /// The regions' keys and values in each cross layer.
+    pub images: EncodedImages,
+    /// The regions' keys and values in each cross layer, unless regions read the text.
     keys_values: Vec<Tensor>,
     /// The regions as they enter the last cross layer.
     states: Tensor,
@@ -111,10 +84,7 @@ pub struct Ucm {
     pub(super) words: ParamId,
     positions: ParamId,
     text_norm: Norm,
-    features: (Linear, Norm),
-    boxes: (Linear, Norm),
-    /// The whole-image feature's own way into the words. Cross-attention would need many examples to find it.
-    whole: Option<(Linear, Norm)>,
+    pub(super) region_embedding: RegionEmbedding,
     text_layers: Vec<Layer>,
     region_layers: Vec<Layer>,
     cross_layers: Vec<CrossLayer>,
@@ -123,28 +93,14 @@ pub struct Ucm {
     final_region_norm: Option<Norm>,
     layout: Layout,
     dropout: f32,
-    feature_dropout: f32,
+    regions_read_text: bool,
 }
 
 impl Ucm {
     pub(super) fn new(builder: &mut Builder, architecture: &Architecture, tokens: usize, layout: Layout) -> Self {
         let shape = architecture.layer_shape();
         let LayerShape { width, epsilon, dropout, .. } = shape;
-        let mut projection = |name: &str, inputs: usize, gain: f32| {
-            let norm = builder.norm(&format!("{name}_norm"), width, epsilon);
-            builder.params.values_mut(norm.weight).fill(gain);
-            (builder.linear(name, inputs, width), norm)
-        };
-        // The two are averaged. Boxes start fainter, as they are the same for every image.
-        let features = projection("regions.features", layout.width, 2.0);
-        let boxes = projection("regions.boxes", 4, 0.7);
-        let whole = architecture.image_in_words.then(|| projection("regions.whole", layout.width, 1.0));
-        // The norm discards scale. Without a bias, boxes that differ only in size would start out the same.
-        builder.randomise(boxes.0.bias, 0.2);
-        for row in 0..width {
-            let at_centre = 0.5 * builder.params.get(boxes.0.weight).row(row).iter().sum::<f32>();
-            builder.params.values_mut(boxes.0.bias)[row] -= at_centre;
-        }
+        let region_embedding = RegionEmbedding::new(builder, architecture, layout);
         let is_ucm = architecture.kind == Kind::Ucm;
         let cross_layers = (0..architecture.cross_layers).map(|index| CrossLayer {
             cross: Attention::new(builder, &format!("cross.{index}.attention"), shape),
@@ -162,12 +118,10 @@ impl Ucm {
             region_layers: Layer::stack(builder, "regions.layers", architecture.region_layers, shape),
             final_text_norm: has_final_norms.then(|| builder.norm("text.final_norm", width, epsilon)),
             final_region_norm: (has_final_norms && is_ucm).then(|| builder.norm("regions.final_norm", width, epsilon)),
-            features,
-            boxes,
-            whole,
+            region_embedding,
             layout,
             dropout,
-            feature_dropout: architecture.feature_dropout as f32,
+            regions_read_text: architecture.regions_read_text,
         }
     }
 
@@ -188,30 +142,23 @@ impl Ucm {
             .map_or_else(|| states.clone(), |layer| layer.forward(tape, states, &self.among_regions(states)))
     }
 
-    /// The region encoder, on standardised features of `[images x regions, feature width]`.
+    /// The region encoder, on images' standardised rows.
     pub fn encode_images(&self, tape: &Tape, features: &[f32]) -> EncodedImages {
-        let project = |x: &Tensor, (linear, norm): (Linear, Norm)| tape.layer_norm(&tape.linear(x, linear), norm);
-        let features = tape.dropout(tape.constant(features, self.layout.width), self.feature_dropout);
-        let places: Vec<usize> = (0..features.rows()).map(|row| row % self.layout.regions()).collect();
-        let boxes = tape.gather(&project(&tape.constant(&self.layout.boxes(), 4), self.boxes), &places);
-        let states = tape.dropout(tape.scaled_sum(&project(&features, self.features), &boxes, 0.5), self.dropout);
-        let whole_rows: Vec<usize> = (0..features.rows()).step_by(self.layout.regions()).collect();
-        EncodedImages {
-            regions: run_stack(&self.region_layers, tape, states, &self.among_regions(&features)),
-            whole: self.whole.map(|whole| project(&tape.gather(&features, &whole_rows), whole)),
-        }
+        let (states, whole) = self.region_embedding.forward(tape, features);
+        let among_regions = self.among_regions(&states);
+        EncodedImages { regions: run_stack(&self.region_layers, tape, states, &among_regions), whole }
     }
 
     /// Carries encoded regions through the cross layers of the one-way branch, as far as the text reads them.
-    pub fn remember(&self, tape: &Tape, images: &EncodedImages) -> ImageMemory {
+    pub fn remember(&self, tape: &Tape, images: EncodedImages) -> ImageMemory {
         let (mut states, mut keys_values) = (images.regions.clone(), Vec::new());
-        for (index, layer) in self.cross_layers.iter().enumerate() {
+        for (index, layer) in self.cross_layers.iter().enumerate().filter(|_| !self.regions_read_text) {
             keys_values.push(layer.cross.keys_values(tape, &layer.cross.enter(tape, &states)));
             if index + 1 < self.cross_layers.len() {
                 states = self.carry_regions(tape, layer, &states);
             }
         }
-        ImageMemory { whole: images.whole.clone(), keys_values, states }
+        ImageMemory { images, keys_values, states }
     }
 
     /// The one-way branch's region outputs, which only the region losses read.
@@ -242,7 +189,7 @@ impl Ucm {
         for layer in &self.text_layers {
             states = layer.feed_forward.forward(tape, &read_self(layer, &states));
         }
-        states = add_whole_image(tape, states, text, &memory.whole);
+        states = add_whole_image(tape, states, text, &memory.images.whole);
         for (layer, regions) in self.cross_layers.iter().zip(&memory.keys_values) {
             let read_image =
                 |states: &Tensor| layer.cross.read(tape, &layer.cross.enter(tape, states), regions, &to_regions);
@@ -255,10 +202,18 @@ impl Ucm {
         finish(tape, states, self.final_text_norm)
     }
 
-    /// The two-way branch: the outputs for each prompt's tokens, and for its own copy of its image's regions.
-    pub fn two_way(&self, tape: &Tape, images: &EncodedImages, prompts: &[Prompt]) -> (Tensor, Tensor) {
+    /// Text and regions that read each other: the two-way branch or, if the text is `causal`, the paper's one-way
+    /// branch. Gives the outputs for each prompt's tokens and, `with_regions`, for its own copy of its image's regions.
+    pub fn joint(
+        &self,
+        tape: &Tape,
+        images: &EncodedImages,
+        prompts: &[Prompt],
+        causal: bool,
+        with_regions: bool,
+    ) -> (Tensor, Option<Tensor>) {
         let count = self.layout.regions();
-        let rows = TextRows::new(prompts, false);
+        let rows = TextRows::new(prompts, causal);
         let copies: Vec<usize> =
             prompts.iter().flat_map(|prompt| prompt.image * count..(prompt.image + 1) * count).collect();
         let text = run_stack(&self.text_layers, tape, self.embed(tape, &rows), &rows.among_themselves);
@@ -267,14 +222,15 @@ impl Ucm {
         let to_regions = Visibility::between(prompts.iter().map(|prompt| (prompt.tokens.len(), count)));
         let to_text = Visibility::between(prompts.iter().map(|prompt| (count, prompt.tokens.len())));
 
-        for layer @ CrossLayer { cross, .. } in &self.cross_layers {
+        for (index, layer @ CrossLayer { cross, .. }) in self.cross_layers.iter().enumerate() {
             let (words, parts) = (cross.enter(tape, &text), cross.enter(tape, &regions));
             text = cross.read(tape, &words, &cross.keys_values(tape, &parts), &to_regions);
-            regions = cross.read(tape, &parts, &cross.keys_values(tape, &words), &to_text);
+            let are_read = with_regions || index + 1 < self.cross_layers.len();
+            let informed = are_read.then(|| cross.read(tape, &parts, &cross.keys_values(tape, &words), &to_text));
             text = layer.text.forward(tape, &text, &rows.among_themselves);
-            regions = self.carry_regions(tape, layer, &regions);
+            regions = informed.map_or(regions, |informed| self.carry_regions(tape, layer, &informed));
         }
-        (finish(tape, text, self.final_text_norm), finish(tape, regions, self.final_region_norm))
+        (finish(tape, text, self.final_text_norm), with_regions.then(|| finish(tape, regions, self.final_region_norm)))
     }
 }
 

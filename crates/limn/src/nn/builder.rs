@@ -21,6 +21,11 @@ impl Builder {
         Self { params: Params::default(), random: Some(random) }
     }
 
+    /// Adds new random weights to a model's own.
+    pub fn extending(params: Params, random: Random) -> Self {
+        Self { params, random: Some(random) }
+    }
+
     /// Rows of about unit length. BERT's fixed deviation of 0.02 is too small for narrow models, which then learn slowly.
     pub fn matrix(&mut self, name: &str, rows: usize, cols: usize) -> ParamId {
         let id = self.params.add(name, rows, cols);
@@ -42,9 +47,19 @@ impl Builder {
     pub fn block_output(&mut self, name: &str, inputs: usize, outputs: usize) -> Linear {
         let layer = self.linear(name, inputs, outputs);
         if self.random.is_some() {
-            self.params.values_mut(layer.weight).iter_mut().for_each(|value| *value *= BLOCK_OUTPUT_GAIN);
+            self.scale_outputs(layer, &[BLOCK_OUTPUT_GAIN]);
         }
         layer
+    }
+
+    /// Multiplies each of the layer's outputs by its scale.
+    pub fn scale_outputs(&mut self, layer: Linear, scales: &[f32]) {
+        for id in [layer.weight, layer.bias] {
+            let values = self.params.values_mut(id);
+            for (part, scale) in values.chunks_mut(values.len() / scales.len()).zip(scales) {
+                part.iter_mut().for_each(|value| *value *= scale);
+            }
+        }
     }
 
     pub fn norm(&mut self, name: &str, width: usize, epsilon: f32) -> Norm {

@@ -73,6 +73,17 @@ pub struct Entered {
     input: Tensor,
 }
 
+impl Entered {
+    /// With `positions` added to what queries and keys are made from, but not to the states.
+    pub fn shifted(&self, tape: &Tape, positions: &Tensor) -> Self {
+        Self { states: self.states.clone(), input: tape.scaled_sum(&self.input, positions, 1.0) }
+    }
+
+    pub fn rows(&self, tape: &Tape, rows: &[usize]) -> Self {
+        Self { states: tape.gather(&self.states, rows), input: tape.gather(&self.input, rows) }
+    }
+}
+
 impl Attention {
     pub fn new(builder: &mut Builder, name: &str, shape: LayerShape) -> Self {
         Self {
@@ -80,6 +91,10 @@ impl Attention {
             key_value: builder.linear(&format!("{name}.key_value"), shape.width, 2 * shape.width),
             residual: Residual::new(builder, name, shape.width, shape),
         }
+    }
+
+    pub fn output(&self) -> Linear {
+        self.residual.output
     }
 
     pub fn enter(&self, tape: &Tape, states: &Tensor) -> Entered {
@@ -123,6 +138,10 @@ impl FeedForward {
         Self { inner, residual: Residual::new(builder, name, shape.inner, shape) }
     }
 
+    pub fn output(&self) -> Linear {
+        self.residual.output
+    }
+
     pub fn forward(&self, tape: &Tape, states: &Tensor) -> Tensor {
         let activation = Epilogue::activation(self.residual.shape.activation);
         let hidden = tape.linear_then(&self.residual.enter(tape, states), self.inner, activation);
@@ -153,9 +172,9 @@ impl Layer {
     /// The outputs of the listed rows only, for a last layer whose other rows nothing reads.
     pub fn forward_rows(&self, tape: &Tape, states: &Tensor, rows: &[usize], visibility: &Visibility) -> Tensor {
         let attention = &self.attention;
-        let keys_values = attention.keys_values(tape, &attention.enter(tape, states));
-        let wanted = attention.enter(tape, &tape.gather(states, rows));
-        self.feed_forward.forward(tape, &attention.read(tape, &wanted, &keys_values, visibility))
+        let all = attention.enter(tape, states);
+        let informed = attention.read(tape, &all.rows(tape, rows), &attention.keys_values(tape, &all), visibility);
+        self.feed_forward.forward(tape, &informed)
     }
 
     pub fn forward(&self, tape: &Tape, states: &Tensor, visibility: &Visibility) -> Tensor {

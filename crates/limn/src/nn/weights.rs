@@ -8,7 +8,7 @@ use std::path::{Path, PathBuf};
 use half::slice::HalfFloatSliceExt;
 use limn_engine::Params;
 use safetensors::Dtype;
-use safetensors::tensor::{Metadata, TensorInfo, TensorView};
+use safetensors::tensor::{Metadata, TensorInfo};
 
 use crate::error::{Error, InFile, Result};
 
@@ -77,18 +77,33 @@ impl WeightFile {
         Ok(())
     }
 
+    /// The tensor `name`, which must have `len` values.
+    pub fn vector(&self, name: &str, len: usize) -> Result<Vec<f32>> {
+        // Sized by the file, so that a wrong config cannot ask for more memory than that.
+        let mut values = vec![0.0; len.min(self.header.data_len())];
+        self.read(name, &mut values).map(|()| values)
+    }
+
+    /// The size of the tensor `name` along `axis`.
+    pub fn dimension(&self, name: &str, axis: usize) -> Result<usize> {
+        let size = self.info(name)?.shape.get(axis).copied().filter(|&size| size > 0);
+        size.ok_or_else(|| Error::file(&self.path, format!("{name} has an unexpected shape")))
+    }
+
     /// Fills each weight from the tensors that `sources` names for it, stacked in equal parts.
     pub fn load(&self, params: &mut Params, sources: impl Fn(&str) -> Vec<String>) -> Result<()> {
         for id in params.ids() {
-            let names = sources(params.name(id));
-            let values = params.values_mut(id);
-            let part_len = (values.len() / names.len()).max(1);
-            names.iter().zip(values.chunks_mut(part_len)).try_for_each(|(name, part)| self.read(name, part))?;
+            self.read_stacked(&sources(params.name(id)), params.values_mut(id))?;
         }
         Ok(())
     }
 
-    /// Loads what [`serialize`] saved under `prefix`.
+    pub fn read_stacked(&self, names: &[String], out: &mut [f32]) -> Result<()> {
+        let part_len = (out.len() / names.len()).max(1);
+        names.iter().zip(out.chunks_mut(part_len)).try_for_each(|(name, part)| self.read(name, part))
+    }
+
+    /// Loads what [`save`] wrote under `prefix`.
     pub fn load_saved(&self, prefix: &str, params: &mut Params) -> Result<()> {
         self.load(params, |name| vec![format!("{prefix}{name}")])
     }
@@ -112,18 +127,24 @@ impl WeightFile {
     }
 }
 
-/// A safetensors file of each group's weights under its prefix, with at most one note: more would be unordered.
-pub fn serialize(groups: &[(&str, &Params)], note: Option<(&str, String)>) -> Vec<u8> {
-    let tensors = groups.iter().flat_map(|&(prefix, params)| {
-        params.ids().map(move |id| {
-            let tensor = params.get(id);
-            let view =
-                TensorView::new(Dtype::F32, vec![tensor.rows(), tensor.cols()], bytemuck::cast_slice(tensor.values()));
-            (format!("{prefix}{}", params.name(id)), view.expect("a tensor's shape fits its values"))
-        })
+/// Writes each group's weights under its prefix, with at most one note: more would be unordered. The weights go
+/// straight from memory, as a copy of a large model's would not fit beside them.
+pub fn save(path: &Path, groups: &[(&str, &Params)], note: Option<(&str, String)>) -> Result<()> {
+    let named = || groups.iter().flat_map(|&(prefix, params)| params.ids().map(move |id| (prefix, params, id)));
+    let mut end = 0;
+    let tensors = named().map(|(prefix, params, id)| {
+        let (tensor, start) = (params.get(id), end);
+        end += size_of_val(tensor.values());
+        let info =
+            TensorInfo { dtype: Dtype::F32, shape: vec![tensor.rows(), tensor.cols()], data_offsets: (start, end) };
+        (format!("{prefix}{}", params.name(id)), info)
     });
     let notes = note.map(|(key, text)| HashMap::from([(key.to_owned(), text)]));
-    safetensors::serialize(tensors, notes).expect("the header is small and valid")
+    let mut header = serde_json::to_vec(&Metadata::new(notes, tensors.collect()).in_file(path)?).in_file(path)?;
+    header.resize(header.len().next_multiple_of(8), b' ');
+    let length = (header.len() as u64).to_le_bytes();
+    let values = named().map(|(_, params, id)| bytemuck::cast_slice(params.get(id).values()));
+    Ok(limn_data::write_atomic_parts(path, [&length[..], &header].into_iter().chain(values))?)
 }
 
 /// A checkpoint's names for our weight `name`, by the first of `renames` whose left side occurs in it.

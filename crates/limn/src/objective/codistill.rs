@@ -70,7 +70,7 @@ impl Objective for Codistillation<'_> {
             visits.iter().enumerate().flat_map(|(image, visit)| visit.texts.iter().map(move |&text| (image, text)));
         let (texts, smoothing) = (texts.collect::<Vec<_>>(), settings.label_smoothing as f32);
         Ok(add_losses_around(model, tape, &batch, settings, |memory| {
-            add_losses(model, tape, memory, frozen, &texts, smoothing)
+            (add_losses(model, tape, memory, frozen, &texts, smoothing), None)
         }))
     }
 }

@@ -5,6 +5,7 @@ use rand::seq::IndexedRandom;
 use serde::Deserialize;
 
 use super::Visit;
+use crate::features::Layout;
 use crate::seed::Random;
 use crate::text::{MASK, Sentence, Vocabulary};
 
@@ -28,15 +29,16 @@ fn disguise<T>(original: T, blank: T, other: impl FnOnce(&mut Random) -> T, rand
     }
 }
 
-/// Hides a share `rate` of the regions, and returns their rows and their true features.
-pub fn hide_regions(features: &mut [f32], width: usize, rate: f64, random: &mut Random) -> (Vec<usize>, Vec<f32>) {
-    let count = features.len() / width;
+/// Hides a share `rate` of the regions, and returns their rows and what those held. A hidden region keeps its box.
+pub fn hide_regions(features: &mut [f32], layout: Layout, rate: f64, random: &mut Random) -> (Vec<usize>, Vec<f32>) {
+    let (len, width) = (layout.row(), layout.width);
+    let count = features.len() / len;
     let rows: Vec<usize> = (0..count).filter(|_| random.random_bool(rate)).collect();
-    let originals = rows.iter().flat_map(|row| &features[row * width..][..width]).copied().collect();
+    let originals = rows.iter().flat_map(|row| &features[row * len..][..len]).copied().collect();
     for &row in &rows {
         match disguise(Some(row), None, |random| Some(random.random_range(0..count)), random) {
-            Some(source) => features.copy_within(source * width..(source + 1) * width, row * width),
-            None => features[row * width..][..width].fill(0.0),
+            Some(source) => features.copy_within(source * len..source * len + width, row * len),
+            None => features[row * len..][..width].fill(0.0),
         }
     }
     (rows, originals)
@@ -88,7 +90,8 @@ mod tests {
     fn regions_are_hidden_at_the_papers_rates() {
         let original: Vec<f32> = (1..=20_000u16).map(f32::from).collect();
         let mut features = original.clone();
-        let (rows, targets) = hide_regions(&mut features, 1, 0.15, &mut stream(0, "test"));
+        let (rows, targets) =
+            hide_regions(&mut features, Layout { width: 1, ..crate::testing::LAYOUT }, 0.15, &mut stream(0, "test"));
         assert_share(rows.len(), original.len(), 0.15);
         assert_eq!(targets, rows.iter().map(|&row| original[row]).collect::<Vec<_>>());
         assert_share(rows.iter().filter(|&&row| features[row] == 0.0).count(), rows.len(), 0.8);

@@ -1,8 +1,10 @@
 //! What the training loop minimises: one file for each family of losses.
 
+pub mod answer;
 pub mod codistill;
 pub mod masking;
 pub mod pretrain;
+pub mod scst;
 
 use limn_data::ContentKey;
 use limn_engine::Tape;

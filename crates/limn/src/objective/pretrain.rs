@@ -12,10 +12,14 @@ use crate::model::{EncodedImages, Heads, ImageMemory, Model, Prompt};
 use crate::seed::Random;
 use crate::text::Sentence;
 
+const ONE_WAY: [&str; 3] = ["objects_one_way", "attributes_one_way", "features_one_way"];
+const TWO_WAY: [&str; 3] = ["objects_two_way", "attributes_two_way", "features_two_way"];
+
 /// The `[objective]` table of a recipe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Settings {
     pub label_smoothing: f64,
+    pub one_way: bool,
     pub two_way_share: f64,
     pub word_mask: f64,
     pub region_mask: f64,
@@ -23,7 +27,7 @@ pub struct Settings {
     pub weights: Weights,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Weights {
     pub masked_words: f64,
     pub matching: f64,
@@ -43,9 +47,16 @@ pub struct Batch {
     pub objects: Vec<usize>,
     pub attributes: Vec<usize>,
     pub hidden_features: Vec<f32>,
-    /// Each image's true texts. The one-way branch never gets a mismatched one.
+    /// Each image's true texts. The one-way branch never gets a mismatched one. Where regions read the text, each is
+    /// cut after its one masked word.
     pub one_way: Vec<(usize, Vec<usize>)>,
     pub two_way: Vec<Pair>,
+}
+
+impl Batch {
+    fn has_region_losses(&self, Settings { weights, .. }: &Settings) -> bool {
+        !self.hidden_regions.is_empty() && weights.objects + weights.attributes + weights.features > 0.0
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -73,13 +84,16 @@ impl Pretraining<'_> {
     pub fn draw(&self, model: &Model, visits: &[Visit<Sentence>], random: &mut Random) -> Result<Batch> {
         let settings = self.settings;
         let mut features = model.features(self.bank, &visits.iter().map(|visit| visit.image).collect::<Vec<_>>())?;
-        let width = model.extractor.layout.width;
-        let (hidden_regions, hidden_features) = hide_regions(&mut features, width, settings.region_mask, random);
-        let [objects, attributes] = model.statistics.labels(self.device, &hidden_features);
+        let layout = model.extractor.layout;
+        let (hidden_regions, hidden_rows) = hide_regions(&mut features, layout, settings.region_mask, random);
+        let [objects, attributes] = model.statistics.labels(self.device, &hidden_rows);
+        let hidden_features = layout.features(&hidden_rows).into_owned();
         let (mut one_way, mut two_way) = (Vec::new(), Vec::new());
         for (image, visit) in visits.iter().enumerate() {
             for sentence in &visit.texts {
-                one_way.push((image, sentence.tokens.clone()));
+                let whole = sentence.tokens.len();
+                let len = if model.architecture.regions_read_text { random.random_range(3..=whole) } else { whole };
+                one_way.extend(settings.one_way.then(|| (image, sentence.tokens[..len].to_vec())));
                 if sentence.answer.is_some() || random.random_bool(settings.two_way_share) {
                     let rates = [settings.mismatch, settings.word_mask];
                     two_way.push(Pair::draw(visits, image, sentence, &model.vocabulary, rates, random));
@@ -95,32 +109,49 @@ pub fn add_losses(model: &Model, tape: &Tape, batch: &Batch, settings: &Settings
     add_losses_around(model, tape, batch, settings, |memory| {
         let sentences: Vec<Prompt> =
             batch.one_way.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
-        let words = Prompt::predicted(&sentences);
-        // Equation 2, at every position at once.
-        let (logits, shares) =
-            (model.next_word_logits(tape, memory, &sentences), vec![1.0 / words.len() as f32; words.len()]);
-        Losses::from([("words", tape.cross_entropy(logits, &words, &shares, settings.label_smoothing as f32))])
+        if sentences.is_empty() {
+            return (Losses::new(), None);
+        }
+        // Equation 2: for one masked word, or at every position at once.
+        let (logits, words, regions) = if model.architecture.regions_read_text {
+            let parts = sentences.iter().filter_map(|&Prompt { image, tokens }| {
+                tokens.split_last().map(|(&word, tokens)| (Prompt { image, tokens }, word))
+            });
+            let (prefixes, words): (Vec<Prompt>, Vec<usize>) = parts.unzip();
+            let (states, regions) = model.masked_next(tape, memory, &prefixes, batch.has_region_losses(settings));
+            (model.words.logits(tape, &states), words, regions)
+        } else {
+            (model.next_word_logits(tape, memory, &sentences), Prompt::predicted(&sentences), None)
+        };
+        let shares = vec![1.0 / words.len() as f32; words.len()];
+        (
+            Losses::from([("words", tape.cross_entropy(logits, &words, &shares, settings.label_smoothing as f32))]),
+            regions,
+        )
     })
 }
 
-/// As [`add_losses`], with `word_losses` in place of the one-way branch's loss on words.
+/// As [`add_losses`], with `word_losses` in place of the one-way branch's loss on words. Where regions read the text,
+/// it may also give the region outputs for each of `batch.one_way`.
 pub fn add_losses_around(
     model: &Model,
     tape: &Tape,
     batch: &Batch,
     settings: &Settings,
-    word_losses: impl FnOnce(&ImageMemory) -> Losses,
+    word_losses: impl FnOnce(&ImageMemory) -> (Losses, Option<Tensor>),
 ) -> Losses {
-    let images = model.ucm.encode_images(tape, &batch.features);
-    let memory = model.ucm.remember(tape, &images);
-    let losses = word_losses(&memory);
+    let memory = model.look(tape, &batch.features);
+    let (losses, regions) = word_losses(&memory);
     let Some(heads) = &model.heads else { return losses };
     let mut step = Step { model, heads, tape, batch, settings, losses };
-    if !batch.hidden_regions.is_empty() {
-        step.one_way_regions(&memory);
+    if let Some(regions) = regions {
+        step.regions(ONE_WAY, &regions, batch.one_way.iter().map(|&(image, _)| image));
+    } else if settings.one_way && !model.architecture.regions_read_text && batch.has_region_losses(settings) {
+        let images = 0..batch.features.len() / model.extractor.layout.values();
+        step.regions(ONE_WAY, &model.ucm.one_way_regions(tape, &memory), images);
     }
     if !batch.two_way.is_empty() {
-        step.two_way(&images);
+        step.two_way(&memory.images);
     }
     step.losses
 }
@@ -149,21 +180,13 @@ impl Step<'_, '_> {
         });
     }
 
-    fn one_way_regions(&mut self, memory: &ImageMemory) {
-        let Self { model, tape, batch, .. } = *self;
-        let states = tape.gather(&model.ucm.one_way_regions(tape, memory), &batch.hidden_regions);
-        let targets: Vec<usize> = (0..batch.hidden_regions.len()).collect();
-        self.regions(["objects_one_way", "attributes_one_way", "features_one_way"], &states, &targets);
-    }
-
     fn two_way(&mut self, images: &EncodedImages) {
         let Self { model, heads, tape, batch, settings: Settings { weights, .. }, .. } = *self;
         let pairs = &batch.two_way;
         let prompts: Vec<Prompt> =
             pairs.iter().map(|pair| Prompt { image: pair.image, tokens: &pair.tokens }).collect();
-        let (text, regions) = model.ucm.two_way(tape, images, &prompts);
-        let starts = pairs.iter().scan(0, |end, pair| Some(std::mem::replace(end, *end + pair.tokens.len())));
-        let starts: Vec<usize> = starts.collect();
+        let (text, regions) = model.ucm.joint(tape, images, &prompts, false, true);
+        let starts = Prompt::starts(&prompts);
 
         // Equation 1.
         let hidden = pairs
@@ -187,25 +210,28 @@ impl Step<'_, '_> {
             self.classify("answer", weights.answer, logits, &answers);
         }
 
-        let count = model.extractor.layout.regions();
-        let first_hidden = |image: usize| batch.hidden_regions.partition_point(|&row| row < image * count);
-        let hidden = pairs.iter().enumerate().flat_map(|(index, pair)| {
-            let targets = first_hidden(pair.image)..first_hidden(pair.image + 1);
-            targets.map(move |target| (index * count + batch.hidden_regions[target] % count, target))
-        });
-        let (rows, targets): (Vec<usize>, Vec<usize>) = hidden.unzip();
-        self.regions(
-            ["objects_two_way", "attributes_two_way", "features_two_way"],
-            &tape.gather(&regions, &rows),
-            &targets,
-        );
+        if let Some(regions) = regions {
+            self.regions(TWO_WAY, &regions, pairs.iter().map(|pair| pair.image));
+        }
     }
 
     /// Equations 3 and 4 for one branch, at half weight: the two branches are averaged.
-    /// `targets` says which of the batch's hidden regions each row of `states` is.
-    fn regions(&mut self, [objects, attributes, features]: [&'static str; 3], states: &Tensor, targets: &[usize]) {
+    /// `outputs` holds all the regions of each of `images` in turn.
+    fn regions(
+        &mut self,
+        [objects, attributes, features]: [&'static str; 3],
+        outputs: &Tensor,
+        images: impl Iterator<Item = usize>,
+    ) {
         let Self { model, heads, tape, batch, settings: Settings { weights, .. }, .. } = *self;
-        let predictions = heads.regions(tape, states);
+        let count = model.extractor.layout.regions();
+        let first_hidden = |image: usize| batch.hidden_regions.partition_point(|&row| row < image * count);
+        let hidden = images.enumerate().flat_map(|(index, image)| {
+            let targets = first_hidden(image)..first_hidden(image + 1);
+            targets.map(move |target| (index * count + batch.hidden_regions[target] % count, target))
+        });
+        let (rows, targets): (Vec<usize>, Vec<usize>) = hidden.unzip();
+        let predictions = heads.regions(tape, &tape.gather(outputs, &rows));
         let labels = |all: &[usize]| targets.iter().map(|&target| all[target]).collect::<Vec<_>>();
         self.classify(objects, weights.objects / 2.0, predictions.objects, &labels(&batch.objects));
         self.classify(attributes, weights.attributes / 2.0, predictions.attributes, &labels(&batch.attributes));

@@ -8,7 +8,7 @@ use super::training_data::TrainingData;
 use crate::coherence::TruePair;
 use crate::error::{InFile, Result};
 use crate::features::FeatureBank;
-use crate::nn::weights::{WeightFile, serialize};
+use crate::nn::weights::{self, WeightFile};
 
 const MOST_IMAGES: usize = 400;
 const FEATURES: &str = "features";
@@ -36,7 +36,7 @@ pub fn save(run: &Run, bank: &FeatureBank, pairs: &[TruePair]) -> Result<()> {
     let id = tensors.add(FEATURES, pairs.len(), bank.spec().layout.values());
     tensors.values_mut(id).copy_from_slice(&bank.read(&images(pairs))?);
     let note = serde_json::to_string(pairs).in_file(&path)?;
-    Ok(limn_data::write_atomic(&path, &serialize(&[("", &tensors)], Some((NOTE, note))))?)
+    weights::save(&path, &[("", &tensors)], Some((NOTE, note)))
 }
 
 /// Also puts the images' features into `bank`.

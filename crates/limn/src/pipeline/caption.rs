@@ -1,18 +1,18 @@
-//! `limn caption` and `limn eval`: a finished stage at work on new images.
+//! `limn caption`: a finished stage at work on new images.
 
 use std::path::{Path, PathBuf};
 
+use limn_data::{Record, split};
 use serde::{Deserialize, Serialize};
 
-use super::photos::{self, Photo};
+use super::photos::{self, Contents, Photo};
 use super::run::Run;
-use super::scores::{Evaluation, references};
 use crate::context::Context;
-use crate::error::{Error, Result};
-use crate::features::FeatureBank;
+use crate::error::Result;
+use crate::features::{self, FeatureBank};
 use crate::generate::{Caption, Decoding, Writer};
 use crate::model::Model;
-use crate::recipe::{Features, check_decoding, within};
+use crate::recipe::{check_decoding, within};
 
 /// Images whose captions are written before any is handed on.
 const IMAGES_AT_ONCE: usize = 1024;
@@ -32,7 +32,7 @@ pub struct CaptionLine {
 }
 
 impl CaptionLine {
-    pub(super) fn new(photo: &Photo, style: &str, Caption { text, confidence, cut_short }: Caption) -> Self {
+    pub(super) fn new(photo: &Photo, style: &str, Caption { text, confidence, cut_short, .. }: Caption) -> Self {
         let (image, id) = (photo.record.image.path.display().to_string(), photo.record.id.clone());
         Self { image, id, style: style.into(), caption: text, confidence, cut_short }
     }
@@ -50,6 +50,8 @@ pub struct Request {
 pub struct Captioner {
     pub run: Run,
     pub model: Model,
+    /// The stage's folder.
+    pub folder: PathBuf,
     /// Where the model's feature extractor is: a hub name or a folder. Set it if the folder has moved.
     pub extractor: String,
 }
@@ -58,8 +60,9 @@ impl Captioner {
     /// Opens the named stage of a run, or the chosen one.
     pub fn open(run: &Path, stage: Option<&str>) -> Result<Self> {
         let run = Run::open(run)?;
-        let model = run.model(stage)?;
-        Ok(Self { extractor: model.extractor.source.clone(), run, model })
+        let folder = run.model_folder(stage)?;
+        let model = Model::load(&folder)?;
+        Ok(Self { extractor: model.extractor.source.clone(), run, model, folder })
     }
 
     /// One text for each image, written as in the run's validation.
@@ -80,44 +83,16 @@ impl Captioner {
         request: &Request,
         each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
-        let (found, bank) = self.gather(context, sources, request)?;
-        self.write(context, &found, bank, request, each)
+        self.check_request(request)?;
+        let (found, mut bank) = self.gather(context, photos::read_all(context, sources, split::TEST)?)?;
+        let found = photos::by_file(found);
+        photos::fill(context, &mut bank, &found)?;
+        self.write(context, &found, &bank, request, each)
     }
 
-    /// Writes one text for each image that has references in the request's style, and scores them.
-    /// Images that the run learnt from are refused, unless `allow_seen`.
-    pub fn evaluate(
-        &self,
-        context: &Context,
-        sources: &[PathBuf],
-        request: &Request,
-        allow_seen: bool,
-    ) -> Result<Evaluation> {
-        let (mut found, bank) = self.gather(context, sources, request)?;
-        found.retain(|photo| photo.texts_in(&request.style).next().is_some());
-        if found.is_empty() {
-            return Err(Error::Input(format!("no image has a reference text in the style {}", request.style)));
-        }
-        let trained = self.run.trained_images()?;
-        let seen: Vec<&Photo> = found.iter().filter(|photo| trained.contains(&photo.key)).collect();
-        if !seen.is_empty() && !allow_seen {
-            return Err(Error::Input(format!(
-                "the run trained on {} of these {} images, such as {}, so the scores would be too high; --allow-seen scores them anyway",
-                seen.len(),
-                found.len(),
-                seen[0].record.image.name
-            )));
-        }
-        let mut captions = Vec::new();
-        self.write(context, &found, bank, &Request { count: 1, ..request.clone() }, |line| {
-            captions.push(line.caption);
-            Ok(())
-        })?;
-        Ok(Evaluation::of(&references(context, found.iter().map(|photo| &photo.record), &request.style), &captions))
-    }
-
-    pub(super) fn features(&self) -> Features {
-        Features { extractor: self.extractor.clone(), grid: self.model.extractor.layout.grid }
+    /// The run's features, from where the extractor now is.
+    pub fn features(&self) -> features::Settings {
+        features::Settings { extractor: self.extractor.clone(), ..self.run.recipe.features.clone() }
     }
 
     pub(super) fn writer<'a>(&'a self, context: &'a Context, request: &'a Request) -> Writer<'a> {
@@ -125,29 +100,37 @@ impl Captioner {
         Writer { device: &context.device, model: &self.model, style, count: *count, decoding, seed: *seed }
     }
 
-    fn gather(&self, context: &Context, sources: &[PathBuf], request: &Request) -> Result<(Vec<Photo>, FeatureBank)> {
+    pub(super) fn check_request(&self, request: &Request) -> Result<()> {
         self.model.vocabulary.flag(&request.style)?;
         within("the number of texts", request.count, 1..=Decoding::MOST)?;
-        check_decoding("", &request.decoding)?;
-        let ([found], bank) = photos::gather(context, &self.features(), [photos::read_all(context, sources)?])?;
-        bank.spec().expect_same(&self.model.extractor)?;
-        Ok((photos::by_file(found), bank))
+        check_decoding("", &request.decoding)
     }
 
-    fn write(
+    /// The sources' readable images, and the bank that has or will have their features.
+    pub(super) fn gather(
+        &self,
+        context: &Context,
+        sources: Vec<Contents<Record>>,
+    ) -> Result<(Vec<Photo>, FeatureBank)> {
+        let ([found], bank) = photos::gather(context, &self.features(), [sources])?;
+        bank.spec().expect_same(&self.model.extractor)?;
+        Ok((found, bank))
+    }
+
+    /// The photos' features must be in `bank`.
+    pub(super) fn write(
         &self,
         context: &Context,
         found: &[Photo],
-        mut bank: FeatureBank,
+        bank: &FeatureBank,
         request: &Request,
         mut each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
-        photos::fill(context, &mut bank, found)?;
         let writer = self.writer(context, request);
         let task = context.task("captions", found.len());
         for chunk in found.chunks(IMAGES_AT_ONCE) {
             for (photo, captions) in
-                chunk.iter().zip(writer.write(&bank, &photos::keys(chunk), |done| task.advance(done))?)
+                chunk.iter().zip(writer.write(bank, &photos::keys(chunk), |done| task.advance(done))?)
             {
                 captions.into_iter().try_for_each(|caption| each(CaptionLine::new(photo, &request.style, caption)))?;
             }

@@ -3,7 +3,7 @@
 use std::collections::HashSet;
 use std::path::PathBuf;
 
-use limn_data::{Record, Rejection};
+use limn_data::{Record, Rejection, split};
 use serde::Serialize;
 
 use super::photos;
@@ -26,13 +26,13 @@ pub fn check(
     mut each: impl FnMut(&Record) -> Result<()>,
 ) -> Result<CheckReport> {
     let (mut report, mut files) = (CheckReport::default(), HashSet::new());
-    for source in photos::read_all(context, sources)? {
+    for source in photos::read_all(context, sources, split::ALL)? {
         let contents = source.open_images(context, None);
         report.rejected.extend(contents.rejected);
         for photo in contents.items {
             each(&photo.record)?;
             report.texts += photo.record.texts.len();
-            files.insert(photo.record.image.path);
+            files.extend(photo.record.images().map(|image| image.path.clone()));
         }
     }
     Ok(CheckReport { images: files.len(), ..report })

@@ -13,9 +13,9 @@ use super::photos::{Contents, identify, is_caption};
 use crate::coherence::{Claim, Judge, Signal, Teacher};
 use crate::context::{Context, Event};
 use crate::error::{Error, Result};
-use crate::features::{Extractor, FeatureBank};
+use crate::features::FeatureBank;
 use crate::generate::Caption;
-use crate::recipe::{Features, Recipe, within};
+use crate::recipe::{Recipe, within};
 
 const RECORDS_AT_ONCE: usize = 256;
 
@@ -75,7 +75,14 @@ pub fn clean(
     // A pipe can be read only once, so its length stays unknown.
     let total = if source.is_file() { open()?.count() } else { 0 };
     let mut items = open()?;
-    let mut chunk = Chunk::read(&mut items, None);
+    // Only its bank can tell which images a run on imported features knows.
+    let imported = match basis {
+        Basis::Run(captioner) if captioner.model.extractor.is_imported() => {
+            Some(Cleaner::open(context, basis, threshold)?)
+        }
+        _ => None,
+    };
+    let mut chunk = Chunk::read(&mut items, imported.as_ref().map(|cleaner| &cleaner.bank));
     let no_captions = || Error::file(source, "it has no captions");
     if chunk.items < RECORDS_AT_ONCE && chunk.records.is_empty() && chunk.rejected.is_empty() {
         return Err(no_captions());
@@ -85,7 +92,7 @@ pub fn clean(
     Contents { path: source.to_owned(), items: usable, rejected: std::mem::take(&mut chunk.rejected) }
         .accept(context)?;
 
-    let mut cleaner = Cleaner::open(context, basis, threshold)?;
+    let mut cleaner = imported.map_or_else(|| Cleaner::open(context, basis, threshold), Ok)?;
     let task = context.task("cleaning", total);
     let (mut report, mut other_texts) = (CleanReport::default(), 0);
     while chunk.items > 0 {
@@ -148,6 +155,9 @@ struct Cleaner<'a> {
 impl<'a> Cleaner<'a> {
     fn open(context: &Context, basis: Basis<'a>, threshold: f64) -> Result<Self> {
         let (mut recipe, captioner) = match basis {
+            Basis::Run(captioner) if captioner.run.task().is_some_and(|task| !task.writes_captions()) => {
+                return Err(Error::Usage("that run was fine-tuned to answer; give the run that it came from".into()));
+            }
             Basis::Run(captioner) => {
                 (Recipe { features: captioner.features(), ..captioner.run.recipe.clone() }, Some(captioner))
             }
@@ -161,9 +171,8 @@ impl<'a> Cleaner<'a> {
         // Decisions need a threshold, which a raw cosine does not have.
         recipe.coherence.calibrate = true;
         recipe.check_coherence()?;
-        let Features { extractor, grid } = &recipe.features;
-        let mut bank = FeatureBank::open(context, Extractor::find(context, extractor, *grid)?)?;
-        let mut judge = Judge::open(context, &recipe.coherence, extractor)?;
+        let mut bank = FeatureBank::open(context, &recipe.features)?;
+        let mut judge = Judge::open(context, &recipe.coherence, bank.spec())?;
         if let Some(captioner) = captioner {
             bank.spec().expect_same(&captioner.model.extractor)?;
             let pairs = calibration_set::load(&captioner.run, &mut bank)?;
@@ -177,7 +186,7 @@ impl<'a> Cleaner<'a> {
     fn clean(&mut self, context: &Context, records: &[Captioned]) -> Result<Vec<CleanLine>> {
         let readable: Vec<_> = records.iter().filter_map(|(record, key)| Some((*key.as_ref().ok()?, record))).collect();
         self.bank.compute(
-            &context.device,
+            context,
             &self.bank.missing(readable.iter().map(|&(key, record)| (key, &record.image))),
             drop,
         )?;

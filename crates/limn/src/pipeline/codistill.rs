@@ -9,6 +9,7 @@ use super::calibration_set;
 use super::photos::{self, Photo};
 use super::self_train::mix;
 use super::stages::{Stages, TEACHER, examples};
+use super::teach::Origin;
 use super::training_data::texts;
 use crate::coherence::{self, Claim, Judge, Teacher};
 use crate::error::Result;
@@ -38,7 +39,7 @@ struct Judged {
 pub fn codistill(
     stages: &mut Stages,
     pieces: &Pieces,
-    earlier: Option<&Model>,
+    origin: &Origin,
     mut judge: Judge,
 ) -> Result<(Vec<Photo>, Vec<Photo>)> {
     let (data, settings) = (stages.data, stages.run.recipe.codistill.clone());
@@ -49,7 +50,7 @@ pub fn codistill(
         in_main_style.for_each(|text| text.style = NOISY_STYLE.into());
     }
     stages.complete(STAGE, |stages| {
-        Streams { stages, settings: &settings, judge: &mut judge, noisy: &noisy }.run(pieces, earlier)
+        Streams { stages, settings: &settings, judge: &mut judge, noisy: &noisy }.run(pieces, origin)
     })?;
 
     // If the noisy text did not help, none of it is believed, and the teacher does not know its words.
@@ -58,7 +59,7 @@ pub fn codistill(
         .stages()
         .iter()
         .filter(|done| [TEACHER, STAGE].contains(&done.stage.as_str()))
-        .is_sorted_by(|a, b| a.validation.cider < b.validation.cider);
+        .is_sorted_by(|a, b| a.validation.score().value() < b.validation.score().value());
     let judged: Vec<Judged> = read_lines(&stages.file(STAGE, SCORES))?;
     let mut believed = judged.iter().map(|line| helped && line.score >= 0.0);
     noisy.iter_mut().for_each(|photo| photo.record.texts.retain(|_| believed.next() == Some(true)));
@@ -76,13 +77,11 @@ struct Streams<'a> {
 }
 
 impl Streams<'_> {
-    fn run(&mut self, pieces: &Pieces, earlier: Option<&Model>) -> Result<Model> {
+    fn run(&mut self, pieces: &Pieces, origin: &Origin) -> Result<Model> {
         let Self { stages, settings, .. } = *self;
         let (mut teacher, mut student) = self.starting_models(pieces)?;
         // The student starts where the teacher started. From the teacher's end, it would only overfit further.
-        if let Some(earlier) = earlier {
-            student.inherit(earlier);
-        }
+        origin.initialise(&mut student)?;
         for round in 1..=settings.rounds {
             student = stages.part(STAGE, &format!("student-{round}"), |name| self.denoise(name, student, &teacher))?;
             if settings.diversity && round < settings.rounds {

@@ -61,7 +61,7 @@ pub fn demo(context: &Context, out: &Path, seed: u64) -> Result<Demo> {
         done.map(|()| texts)
     };
     let (captions, dense, questions) = (write(CAPTION)?, write(DENSE)?, write(QUESTION)?);
-    let records = photos::read(context, &written.test)?.items.into_iter().take(SAMPLES);
+    let records = photos::read(context, &written.test, limn_data::split::ALL)?.items.into_iter().take(SAMPLES);
     let samples = records.enumerate().map(|(index, mut record)| DemoSample {
         image: record.image.path,
         truth: record.texts.swap_remove(0).text,

@@ -1,13 +1,15 @@
 //! `limn features`: fills the cache ahead of time.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
+use limn_data::{ContentKey, split};
 use serde::Serialize;
 
-use super::photos;
+use super::photos::{self, Photo};
 use crate::context::Context;
 use crate::error::Result;
-use crate::recipe::Features;
+use crate::features::Settings;
 
 #[derive(Serialize)]
 pub struct FeatureReport {
@@ -17,8 +19,8 @@ pub struct FeatureReport {
     pub computed: usize,
 }
 
-pub fn features(context: &Context, settings: &Features, sources: &[PathBuf]) -> Result<FeatureReport> {
-    let ([found], mut bank) = photos::gather(context, settings, [photos::read_all(context, sources)?])?;
-    let found = photos::by_content(found);
-    Ok(FeatureReport { images: found.len(), computed: photos::fill(context, &mut bank, &found)? })
+pub fn features(context: &Context, settings: &Settings, sources: &[PathBuf]) -> Result<FeatureReport> {
+    let ([found], mut bank) = photos::gather(context, settings, [photos::read_all(context, sources, split::ALL)?])?;
+    let pictures: HashSet<ContentKey> = found.iter().flat_map(Photo::keys).collect();
+    Ok(FeatureReport { images: pictures.len(), computed: photos::fill(context, &mut bank, &found)? })
 }

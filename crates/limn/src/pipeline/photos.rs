@@ -9,17 +9,22 @@ use rayon::prelude::*;
 
 use crate::context::{Context, Event};
 use crate::error::{Error, Result};
-use crate::features::{Extractor, FeatureBank};
-use crate::recipe::Features;
+use crate::features::{self, Extractor, FeatureBank};
 
 /// A record whose image was read.
 #[derive(Clone)]
 pub struct Photo {
     pub key: ContentKey,
+    /// That of the record's second image.
+    pub second_key: Option<ContentKey>,
     pub record: Record,
 }
 
 impl Photo {
+    pub fn keys(&self) -> impl Iterator<Item = ContentKey> + use<> {
+        [self.key].into_iter().chain(self.second_key)
+    }
+
     pub fn texts_in<'a>(&'a self, style: &'a str) -> impl Iterator<Item = &'a Text> {
         self.record.texts.iter().filter(move |text| text.style == style)
     }
@@ -32,9 +37,10 @@ pub struct Contents<T> {
     pub rejected: Vec<Rejection>,
 }
 
-pub fn read(context: &Context, path: &Path) -> Result<Contents<Record>> {
+/// Of a file with splits, `split` is read unless the path names another.
+pub fn read(context: &Context, path: &Path, split: &str) -> Result<Contents<Record>> {
     let mut contents = Contents { path: path.to_owned(), items: Vec::new(), rejected: Vec::new() };
-    for record in Source::open(path, context.images_dir.as_deref())? {
+    for record in Source::open_split(path, context.images_dir.as_deref(), split)? {
         match record {
             Ok(record) => contents.items.push(record),
             Err(rejection) => contents.rejected.push(rejection),
@@ -44,12 +50,15 @@ pub fn read(context: &Context, path: &Path) -> Result<Contents<Record>> {
 }
 
 /// Reads each source, so that a missing one is found before any image is opened.
-pub fn read_all(context: &Context, paths: &[PathBuf]) -> Result<Vec<Contents<Record>>> {
-    paths.iter().map(|path| read(context, path)).collect()
+pub fn read_all(context: &Context, paths: &[PathBuf], split: &str) -> Result<Vec<Contents<Record>>> {
+    paths.iter().map(|path| read(context, path, split)).collect()
 }
 
-/// Hashes an image, and decodes it unless `bank` vouches for it.
+/// Hashes an image, and decodes it unless `bank` vouches for it. With imported features the image is not opened.
 pub fn identify(image: &ImageRef, bank: Option<&FeatureBank>) -> Result<ContentKey, Rejection> {
+    if let Some(key) = bank.and_then(|bank| bank.imported_key(image)) {
+        return key;
+    }
     let bytes = image.read()?;
     let key = ContentKey::of(&bytes);
     if !bank.is_some_and(|bank| bank.contains(key)) {
@@ -61,7 +70,7 @@ pub fn identify(image: &ImageRef, bank: Option<&FeatureBank>) -> Result<ContentK
 impl Contents<Record> {
     /// A bad image is rejected once, however many records name it.
     pub fn open_images(self, context: &Context, bank: Option<&FeatureBank>) -> Contents<Photo> {
-        let images = merge(self.items.iter().map(|record| &record.image), |image| &image.path, |_, _| {});
+        let images = merge(self.items.iter().flat_map(Record::images), |image| &image.path, |_, _| {});
         let task = context.task(format!("reading {}", self.path.display()), images.len());
         let keys = images.par_iter().map(|image| {
             task.advance(1);
@@ -74,8 +83,11 @@ impl Contents<Record> {
                 Err(rejection) => rejected.push(rejection),
             }
         }
-        let photos =
-            self.items.into_iter().filter_map(|record| Some(Photo { key: *readable.get(&record.image.path)?, record }));
+        let photos = self.items.into_iter().filter_map(|record| {
+            let keys: Vec<ContentKey> =
+                record.images().map(|image| readable.get(&image.path).copied()).collect::<Option<_>>()?;
+            Some(Photo { key: keys[0], second_key: keys.get(1).copied(), record })
+        });
         Contents { path: self.path, items: photos.collect(), rejected }
     }
 }
@@ -102,10 +114,10 @@ impl<T> Contents<T> {
 /// The photos of each group of sources, and the bank that their features go in.
 pub fn gather<const N: usize>(
     context: &Context,
-    features: &Features,
+    features: &features::Settings,
     groups: [Vec<Contents<Record>>; N],
 ) -> Result<([Vec<Photo>; N], FeatureBank)> {
-    let open_bank = || FeatureBank::open(context, Extractor::find(context, &features.extractor, features.grid)?);
+    let open_bank = || FeatureBank::open(context, features);
     // A download is long work too, so it waits until the images have been checked.
     let bank = (!Extractor::needs_download(&features.extractor)?).then(open_bank).transpose()?;
     let mut photos = [(); N].map(|()| Vec::new());
@@ -123,7 +135,7 @@ pub fn fill<'a>(
     bank: &mut FeatureBank,
     photos: impl IntoIterator<Item = &'a Photo>,
 ) -> Result<usize> {
-    bank.fill(context, photos.into_iter().map(|photo| (photo.key, &photo.record.image)))
+    bank.fill(context, photos.into_iter().flat_map(|photo| photo.keys().zip(photo.record.images())))
 }
 
 pub fn keys(photos: &[Photo]) -> Vec<ContentKey> {
@@ -157,9 +169,23 @@ pub fn merge<T, K: Hash + Eq>(
     merged
 }
 
-/// Whether the text is about the whole image, as a question or a region's phrase is not.
+/// Whether the text is about the whole image, as a question, a statement or a region's phrase is not.
 pub fn is_caption(text: &Text) -> bool {
-    ![style::DENSE, style::QUESTION].contains(&text.style.as_str())
+    ![style::DENSE, style::QUESTION, style::STATEMENT].contains(&text.style.as_str())
+}
+
+/// Leaves a record only its question, or for a pair of images its statement, and says whether it has one.
+pub fn keep_question(record: &mut Record) -> bool {
+    let style = if record.second_image.is_some() { style::STATEMENT } else { style::QUESTION };
+    record.texts.retain(|text| text.style == style);
+    // A line's own question comes last, after any texts that `limn caption --style question` wrote.
+    record.texts.drain(..record.texts.len().saturating_sub(1));
+    !record.texts.is_empty()
+}
+
+/// As [`keep_question`], for one with an answer.
+pub fn keep_answered(record: &mut Record) -> bool {
+    keep_question(record) && record.texts[0].answer.is_some()
 }
 
 /// The style that a set is scored in: `caption` if it has any, else the one with the most texts.

@@ -8,11 +8,11 @@ use limn_data::ContentKey;
 use limn_metrics::Interval;
 use serde::{Deserialize, Serialize};
 
-use super::scores::Evaluation;
+use super::exam::{Score, Scores};
 use crate::error::{Error, InFile, Result};
 use crate::files::{read_lines, read_versioned, write_json, write_lines};
 use crate::model::Model;
-use crate::recipe::Recipe;
+use crate::recipe::{Recipe, Task};
 
 const FORMAT: u32 = 1;
 const RECORD: &str = "run.json";
@@ -27,8 +27,8 @@ const STAGES: &str = "stages";
 pub struct StageRecord {
     pub stage: String,
     #[serde(flatten)]
-    pub validation: Evaluation,
-    /// Its CIDEr minus the teacher's, with a 95% paired bootstrap interval. The teacher has none.
+    pub validation: Scores,
+    /// Its score minus the first stage's, with a 95% paired bootstrap interval. The first has none.
     pub gain: Option<Interval>,
 }
 
@@ -39,18 +39,27 @@ pub(super) struct Metrics {
     pub epoch: usize,
     pub step: usize,
     pub losses: BTreeMap<String, f32>,
-    pub cider: f64,
+    #[serde(flatten)]
+    pub score: Score,
 }
 
 #[derive(Serialize, Deserialize)]
 struct RunRecord {
     format: u32,
     limn_version: String,
-    /// A hash of all that the run learns from and is validated on.
-    inputs: ContentKey,
-    /// The style that stages are validated in.
-    style: String,
+    #[serde(flatten)]
+    purpose: Purpose,
     stages: Vec<StageRecord>,
+}
+
+#[derive(Clone, PartialEq, Serialize, Deserialize)]
+pub(super) struct Purpose {
+    /// A hash of all that the run learns from and is validated on.
+    pub inputs: ContentKey,
+    /// The style that its captions have unless another is asked for.
+    pub style: String,
+    /// What it is fine-tuned for.
+    pub task: Option<Task>,
 }
 
 pub struct Run {
@@ -74,23 +83,32 @@ impl Run {
     }
 
     pub fn style(&self) -> &str {
-        &self.record.style
+        &self.record.purpose.style
     }
 
-    /// The stage with the best validation CIDEr. A later one must beat an earlier one, not equal it.
+    /// `None` unless `limn finetune` wrote the run.
+    pub fn task(&self) -> Option<Task> {
+        self.record.purpose.task
+    }
+
+    /// The stage with the best validation score. A later one must beat an earlier one, not equal it.
     pub fn chosen(&self) -> Option<&StageRecord> {
-        self.stages().iter().rev().max_by(|a, b| a.validation.cider.total_cmp(&b.validation.cider))
+        self.stages().iter().rev().max_by(|a, b| a.validation.score().value().total_cmp(&b.validation.score().value()))
     }
 
     /// The model of the named stage, or of the chosen one.
     pub fn model(&self, stage: Option<&str>) -> Result<Model> {
-        let unfinished = || Error::file(&self.folder, "no stage has finished; run its `limn train` command again");
+        Model::load(&self.model_folder(stage)?)
+    }
+
+    pub(super) fn model_folder(&self, stage: Option<&str>) -> Result<PathBuf> {
+        let unfinished = || Error::file(&self.folder, "no stage has finished; run the command that began it again");
         let name = stage.unwrap_or(&self.chosen().ok_or_else(unfinished)?.stage);
         let names: Vec<&str> = self.stages().iter().map(|record| record.stage.as_str()).collect();
         if !names.contains(&name) {
             return Err(Error::Usage(format!("the run has no stage {name}; it has: {}", names.join(", "))));
         }
-        Model::load(&self.stage_folder(name))
+        Ok(self.stage_folder(name))
     }
 
     /// Every image that any stage learns from.
@@ -111,8 +129,7 @@ impl Run {
     pub(super) fn start(
         folder: &Path,
         recipe: &Recipe,
-        inputs: ContentKey,
-        style: &str,
+        purpose: Purpose,
         trained: &[ContentKey],
     ) -> Result<(Self, File)> {
         let refuse = |reason: &str| Err(Error::file(folder, format!("{reason}; choose another --out")));
@@ -136,12 +153,13 @@ impl Run {
             write_lines(&folder.join(TRAINED_IMAGES), trained)?;
             limn_data::write_atomic(&folder.join(METRICS), &[])?;
             let limn_version = env!("CARGO_PKG_VERSION").into();
-            let record = RunRecord { format: FORMAT, limn_version, inputs, style: style.into(), stages: Vec::new() };
+            let record = RunRecord { format: FORMAT, limn_version, purpose: purpose.clone(), stages: Vec::new() };
             write_json(&folder.join(RECORD), &record)?;
         }
         match Self::open(folder)? {
             run if run.recipe != *recipe => refuse(&format!("it holds a run with another recipe (see its {RECIPE})")),
-            run if run.record.inputs != inputs => refuse("it holds a run on other data"),
+            run if run.task() != purpose.task => refuse("it holds a run for another task"),
+            run if run.record.purpose != purpose => refuse("it holds a run on other data"),
             run => Ok((run, lock)),
         }
     }

@@ -1,72 +1,105 @@
-//! Captions' scores as limn reports them, and `limn score`.
+//! `limn score`: anyone's predictions against references. No image is opened.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, VecDeque};
+use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use limn_data::Record;
-use limn_metrics::{Fluency, References};
-use serde::{Deserialize, Serialize};
+use limn_data::{Benchmark, Entries, Record, id_text, split, style};
 
-use super::photos::{self, main_style, merge};
+use super::exam::{Evaluation, Scores, references};
+use super::marking::{self, is_scored};
+use super::photos::{self, keep_answered, main_style, merge};
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 
-/// Below this many images, CIDEr's word weights are too rough to compare with other sets'.
-const FEW_IMAGES: usize = 30;
-
-/// Scores are x 100, as papers print them.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct Evaluation {
-    pub count: usize,
-    pub bleu1: f64,
-    pub bleu2: f64,
-    pub bleu3: f64,
-    pub bleu4: f64,
-    pub rouge_l: f64,
-    pub cider: f64,
-    #[serde(flatten)]
-    pub fluency: Fluency,
-}
-
-impl Evaluation {
-    pub(super) fn of(references: &References, captions: &[String]) -> Self {
-        let scores = references.score(captions);
-        let [bleu1, bleu2, bleu3, bleu4] = scores.bleu;
-        let (count, fluency) = (captions.len(), Fluency::of(captions));
-        Self { count, bleu1, bleu2, bleu3, bleu4, rouge_l: scores.rouge_l, cider: scores.cider, fluency }
-    }
-}
-
-/// The records' texts in `style`, which each of them must have.
-pub(super) fn references<'a>(context: &Context, records: impl Iterator<Item = &'a Record>, style: &str) -> References {
-    let in_style =
-        |record: &'a Record| record.texts.iter().filter(|text| text.style == style).map(|text| &text.text).collect();
-    let texts: Vec<Vec<&String>> = records.map(in_style).collect();
-    if texts.len() < FEW_IMAGES {
-        context.note(format!("CIDEr weighs words by the scored set, so it says little on {} images", texts.len()));
-    }
-    References::new(&texts)
-}
-
-/// Scores one prediction for each image of `sources` that has a text in the predictions' style. No image is opened.
-pub fn score(context: &Context, predictions_path: &Path, sources: &[PathBuf]) -> Result<Evaluation> {
+/// Scores a benchmark's result file, or what `limn caption` or `limn ask` wrote. Each reference needs one prediction.
+pub fn score(context: &Context, predictions_path: &Path, sources: &[PathBuf]) -> Result<Scores> {
     // A skipped line would change the score, so here it is an error.
-    let read = |path: &Path| match photos::read(context, path)? {
+    let read = |path: &Path| match photos::read(context, path, split::TEST)? {
         contents if contents.rejected.is_empty() => Ok(contents.items),
         contents => Err(Error::Input(contents.rejected[0].to_string())),
     };
-    let predictions = read(predictions_path)?;
-    let style = main_style(predictions.iter().flat_map(|record| &record.texts))
-        .ok_or_else(|| Error::file(predictions_path, "it has no captions"))?;
-    let records = sources.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?.into_iter().flatten();
-    let mut records =
-        merge(records, |record| record.image.path.clone(), |first, later| first.texts.extend(later.texts));
-    records.retain(|record| record.texts.iter().any(|text| text.style == style));
-    if records.is_empty() {
-        return Err(Error::Input(format!("the references have no text in the predictions' style, {style}")));
+    let submission = Benchmark::read(predictions_path)?;
+    let mut predictions = if submission.is_none() { read(predictions_path)? } else { Vec::new() };
+    let mut records = sources.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?.concat();
+    let written = predictions.iter().flat_map(|record| &record.texts).filter(|text| text.answer.is_none());
+    let style = match &submission {
+        Some((benchmark, _)) => (*benchmark == Benchmark::Coco).then(|| style::CAPTION.to_owned()),
+        None => main_style(written),
+    };
+    let ids = |records: &[Record]| records.iter().map(|record| record.id.as_ref().map(id_text)).collect::<Vec<_>>();
+    let by_id = |entries: Entries| entries.into_iter().map(|(id, text)| (Some(id.clone()), id, text));
+
+    if let Some(style) = style {
+        records = merge(records, |record| record.image.path.clone(), |first, later| first.texts.extend(later.texts));
+        records.retain(|record| record.texts.iter().any(|text| text.style == style));
+        if records.is_empty() {
+            return Err(Error::Input(format!("the references have no text in the predictions' style, {style}")));
+        }
+        let captions = match submission {
+            Some((_, entries)) => {
+                join(by_id(entries), ids(&records), &records).map(|all| all.into_iter().flatten().collect())
+            }
+            None => align(&predictions, &records),
+        };
+        let captions: Vec<String> = captions.in_file(predictions_path)?;
+        let captions: Vec<&str> = captions.iter().map(String::as_str).collect();
+        return Ok(Scores::Captions(Evaluation::of(&references(context, records.iter(), &style), &captions).0));
     }
-    let captions = align(&predictions, &records).map_err(|reason| Error::file(predictions_path, reason))?;
-    Ok(Evaluation::of(&references(context, records.iter(), &style), &captions))
+
+    predictions.retain_mut(keep_answered);
+    records.retain_mut(keep_answered);
+    if submission.is_none() && predictions.is_empty() {
+        return Err(Error::file(predictions_path, "it has no captions and no answers"));
+    }
+    if records.is_empty() {
+        return Err(Error::Input("the references have no question with an answer".into()));
+    }
+    let answers = match submission {
+        Some((_, entries)) => join(by_id(entries), ids(&records), &records),
+        None => {
+            // The two files may be in different folders.
+            let asked = |record: &Record| {
+                let names: Vec<_> =
+                    record.images().map(|image| image.path.file_name().map(ToOwned::to_owned)).collect();
+                (names, record.texts[0].text.clone())
+            };
+            let given = predictions
+                .iter()
+                .map(|record| (asked(record), name(record), record.texts[0].answer.clone().unwrap_or_default()));
+            join(given, records.iter().map(asked).collect(), &records)
+        }
+    };
+    let answers = answers.in_file(predictions_path)?;
+    let answered = records.iter().zip(&answers).filter_map(|(record, answer)| Some((record, answer.as_deref()?)));
+    Ok(Scores::Answers(marking::mark(&answered.collect::<Vec<_>>()).0))
+}
+
+fn name(record: &Record) -> String {
+    record.id.as_ref().map_or_else(|| record.image.name.clone(), id_text)
+}
+
+/// The prediction for each record, whose key is in `keys`. A prediction is its key, its name and its text, and those
+/// that share a key are taken in order. Only a record that is not scored may go without.
+fn join<K: Hash + Eq>(
+    predictions: impl Iterator<Item = (K, String, String)>,
+    keys: Vec<K>,
+    records: &[Record],
+) -> Result<Vec<Option<String>>, String> {
+    let mut waiting: HashMap<K, VecDeque<usize>> = HashMap::new();
+    keys.into_iter().enumerate().for_each(|(index, key)| waiting.entry(key).or_default().push_back(index));
+    let mut texts = vec![None; records.len()];
+    for (key, name, text) in predictions {
+        let places = waiting.get_mut(&key).ok_or_else(|| format!("{name} has no references"))?;
+        texts[places.pop_front().ok_or_else(|| format!("{name} has more than one prediction"))?] = Some(text);
+    }
+    let mut missing = records.iter().zip(&texts).filter(|(record, text)| text.is_none() && is_scored(record));
+    match missing.next() {
+        Some((first, _)) => {
+            Err(format!("{} of the references have no prediction, such as {}", 1 + missing.count(), name(first)))
+        }
+        None => Ok(texts),
+    }
 }
 
 /// Each record's one prediction. The two files may be in different folders, so a prediction goes to the one
@@ -78,24 +111,16 @@ fn align(predictions: &[Record], records: &[Record]) -> Result<Vec<String>, Stri
             by_ending.entry(ending).and_modify(|shared| *shared = None).or_insert(Some(index));
         }
     }
-    let mut captions = vec![None; records.len()];
+    let mut given = Vec::new();
     for Record { image, texts, .. } in predictions {
         let index = endings(&image.path)
             .find_map(|ending| by_ending.get(ending))
             .ok_or_else(|| format!("{} has no references", image.name))?
             .ok_or_else(|| format!("{} fits several reference images; give more of its path", image.name))?;
-        let caption = texts.first().map_or("", |text| &text.text).to_owned();
-        if captions[index].replace(caption).is_some() || texts.len() > 1 {
-            return Err(format!("{} has more than one prediction", image.name));
-        }
+        let captions = texts.iter().map(|text| text.text.clone()).chain(texts.is_empty().then(String::new));
+        given.extend(captions.map(|caption| (index, image.name.clone(), caption)));
     }
-    let missing = captions.iter().filter(|caption| caption.is_none()).count();
-    let complete = captions.into_iter().zip(records).map(|(caption, record)| {
-        caption.ok_or_else(|| {
-            format!("{missing} of the references' images have no prediction, such as {}", record.image.name)
-        })
-    });
-    complete.collect()
+    Ok(join(given.into_iter(), (0..records.len()).collect(), records)?.into_iter().flatten().collect())
 }
 
 /// The whole path first, and its file name last.
@@ -113,9 +138,8 @@ mod tests {
     /// Each path is also its record's caption.
     fn aligned(predictions: &[&str], references: &[&str]) -> Result<Vec<String>, String> {
         let record = |path: &&str| Record {
-            image: ImageRef { name: path.to_string(), path: path.into() },
-            id: None,
             texts: vec![crate::testing::text(path, "caption")],
+            ..Record::unlabelled(ImageRef { name: path.to_string(), path: path.into() })
         };
         align(&predictions.iter().map(record).collect::<Vec<_>>(), &references.iter().map(record).collect::<Vec<_>>())
     }
@@ -130,7 +154,7 @@ mod tests {
     #[test]
     fn missing_repeated_unknown_and_ambiguous_predictions_are_refused() {
         for (predictions, expected) in [
-            (&["/a/1.jpg"][..], "1 of the references' images have no prediction"),
+            (&["/a/1.jpg"][..], "1 of the references have no prediction"),
             (&["/a/1.jpg", "/a/1.jpg"], "more than one"),
             (&["/a/2.jpg"], "has no references"),
             (&["/c/1.jpg"], "fits several"),

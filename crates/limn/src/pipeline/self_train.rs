@@ -4,6 +4,7 @@ use limn_data::style::DENSE;
 use rand::Rng;
 
 use super::caption::CaptionLine;
+use super::exam::{Evaluation, Scores};
 use super::photos::{self, Photo};
 use super::stages::{Stages, examples};
 use crate::error::Result;
@@ -11,7 +12,7 @@ use crate::files::write_lines;
 use crate::generate::Writer;
 use crate::model::Model;
 use crate::objective::pretrain::{Pretraining, Settings};
-use crate::recipe::SelfTraining;
+use crate::recipe::{BuildOn, SelfTraining};
 use crate::seed;
 use crate::text::Sentence;
 use crate::train::Example;
@@ -23,17 +24,21 @@ const MOST_REPEATS: usize = 8;
 
 pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo]) -> Result<()> {
     let settings = stages.run.recipe.self_train.clone();
+    let unlabelled = &confident(stages, unlabelled, settings.min_confidence)?;
     for round in (1..=settings.rounds).take_while(|_| !unlabelled.is_empty()) {
-        let best = &stages.run.chosen().expect("the teacher comes first").validation;
-        let one_caption = 100.0 / best.count as f64;
-        if best.count > 2 && best.fluency.distinct_captions < COLLAPSED_BELOW.max(1.5 * one_caption) {
+        let stage = format!("self-train-{round}");
+        let is_done = stages.run.stages().iter().any(|done| done.stage == stage);
+        let base = match settings.build_on {
+            BuildOn::Best => stages.run.chosen(),
+            BuildOn::Last => stages.run.stages().last(),
+        };
+        let base = base.expect("the teacher comes first").clone();
+        if settings.build_on == BuildOn::Best && !is_done && has_collapsed(&base.validation) {
             stages.context.note("self-training is skipped: the model gives nearly every image the same caption");
             break;
         }
-        let stage = format!("self-train-{round}");
         stages.complete(&stage, |stages| {
-            // A round that did not help is not built on.
-            let mut model = stages.run.model(None)?;
+            let mut model = stages.run.model(Some(&base.stage))?;
             let pseudo = label(stages, &stage, &model, unlabelled, &settings)?;
             let labelled = examples(&model, labelled)?;
             let mixed = mix(&labelled, &pseudo, settings.labelled_share);
@@ -50,6 +55,28 @@ pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo])
         })?;
     }
     Ok(())
+}
+
+fn has_collapsed(validation: &Scores) -> bool {
+    let Scores::Captions(Evaluation { count, fluency, .. }) = validation else { return false };
+    let one_caption = 100.0 / *count as f64;
+    *count > 2 && fluency.distinct_captions < COLLAPSED_BELOW.max(1.5 * one_caption)
+}
+
+/// The photos in whose regions a detector has a mean confidence of at least `least`. Without a detector, all.
+fn confident(stages: &Stages, photos: &[Photo], least: f64) -> Result<Vec<Photo>> {
+    let (layout, mut kept) = (stages.bank.spec().layout, Vec::new());
+    for photo in photos {
+        let confidence = if least > 0.0 { layout.confidence(&stages.bank.read(&[photo.key])?) } else { None };
+        kept.extend(confidence.is_none_or(|confidence| f64::from(confidence) >= least).then(|| photo.clone()));
+    }
+    if kept.len() < photos.len() {
+        let (dropped, all) = (photos.len() - kept.len(), photos.len());
+        stages
+            .context
+            .note(format!("{dropped} of {all} unlabelled images are below self_train.min_confidence ({least})"));
+    }
+    Ok(kept)
 }
 
 /// Writes the model's texts for the photos to the stage's `labels.jsonl`, and returns them as examples.

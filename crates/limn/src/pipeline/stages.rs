@@ -1,16 +1,16 @@
-//! What all stages of a run share: training with validation, and the comparison with the teacher.
+//! What all stages of a run share: training with validation, and the comparison with the first stage.
 
 use std::fs;
 use std::path::PathBuf;
 
-use limn_data::ContentKey;
-use limn_metrics::{References, paired_bootstrap};
+use limn_metrics::paired_bootstrap;
 use rayon::prelude::*;
 
+use super::ask::answer;
 use super::caption::CaptionLine;
+use super::exam::{Exam, Line};
 use super::photos::{self, Photo};
 use super::run::{Metrics, Run, StageRecord};
-use super::scores::{Evaluation, references};
 use super::training_data::TrainingData;
 use crate::context::Context;
 use crate::error::{InFile, Result};
@@ -34,20 +34,15 @@ pub struct Stages<'a> {
     pub bank: &'a FeatureBank,
     pub data: &'a TrainingData,
     pub run: Run,
-    references: References,
+    pub exam: Exam<'a>,
 }
 
-impl<'a> Stages<'a> {
-    pub fn new(context: &'a Context, bank: &'a FeatureBank, data: &'a TrainingData, run: Run) -> Self {
-        let references = references(context, data.validation.iter().map(|photo| &photo.record), &data.style);
-        Self { context, bank, data, run, references }
-    }
-
+impl Stages<'_> {
     pub fn file(&self, stage: &str, name: &str) -> PathBuf {
         self.run.stage_folder(stage).join(name)
     }
 
-    /// Unless the run already has this stage: trains it, saves it and scores it against the teacher.
+    /// Unless the run already has this stage: trains it, saves it and scores it against the first.
     pub fn complete(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<Model>) -> Result<()> {
         if self.run.stages().iter().all(|done| done.stage != stage) {
             let folder = self.run.stage_folder(stage);
@@ -56,14 +51,12 @@ impl<'a> Stages<'a> {
             model.save(&folder)?;
             let lines = self.validation_lines(&model)?;
             write_lines(&self.file(stage, VALIDATION), &lines)?;
-            let captions = texts_of(lines);
-            let gain = (stage != TEACHER).then(|| {
-                let teachers = texts_of(read_lines(&self.file(TEACHER, VALIDATION))?);
-                let [before, after] =
-                    [&teachers, &captions].map(|captions| self.references.score(captions).cider_per_image);
-                Result::<_>::Ok(paired_bootstrap(&before, &after, self.run.recipe.seed))
+            let (validation, marks) = self.exam.mark(&self.data.validation, &lines);
+            let gain = self.run.stages().first().map(|first| {
+                let (_, before) =
+                    self.exam.mark(&self.data.validation, &read_lines(&self.file(&first.stage, VALIDATION))?);
+                Result::<_>::Ok(paired_bootstrap(&before, &marks, self.run.recipe.seed))
             });
-            let validation = Evaluation::of(&self.references, &captions);
             self.run.add_stage(StageRecord { stage: stage.into(), validation, gain: gain.transpose()? })?;
         }
         let scratch = self.file(stage, SCRATCH);
@@ -104,10 +97,10 @@ impl<'a> Stages<'a> {
         let checkpoint = &self.checkpoint(stage);
         let lesson = Lesson { stage, objective, examples, schedule, seed: self.run.recipe.seed, checkpoint };
         train::fit(self.context, model, &lesson, |model, EpochReport { epoch, step, losses }| {
-            let cider = self.references.score(&texts_of(self.validation_lines(model)?)).cider;
-            self.context.note(format!("{stage}, epoch {epoch}: validation CIDEr {cider:.1}"));
-            self.run.log(Metrics { stage: stage.into(), epoch, step, losses, cider })?;
-            Ok(cider)
+            let score = self.exam.mark(&self.data.validation, &self.validation_lines(model)?).0.score();
+            self.context.note(format!("{stage}, epoch {epoch}: validation {score}"));
+            self.run.log(Metrics { stage: stage.into(), epoch, step, losses, score })?;
+            Ok(score.value())
         })
     }
 
@@ -125,17 +118,19 @@ impl<'a> Stages<'a> {
         Writer { device: &self.context.device, model, style, count, decoding, seed: self.run.recipe.seed }
     }
 
-    fn validation_lines(&self, model: &Model) -> Result<Vec<CaptionLine>> {
+    fn validation_lines(&self, model: &Model) -> Result<Vec<Line>> {
         let TrainingData { validation, style, .. } = self.data;
-        let keys: Vec<ContentKey> = photos::keys(validation);
-        let captions = self.writer(model, style, 1, &self.run.recipe.decode).write(self.bank, &keys, drop)?;
+        if let Exam::Answers(answering) = self.exam {
+            return Ok(answer(self.context, model, answering, validation, drop)?
+                .into_iter()
+                .map(Line::Answer)
+                .collect());
+        }
+        let captions =
+            self.writer(model, style, 1, &self.run.recipe.decode).write(self.bank, &photos::keys(validation), drop)?;
         let lines = validation.iter().zip(captions.into_iter().flatten());
-        Ok(lines.map(|(photo, caption)| CaptionLine::new(photo, style, caption)).collect())
+        Ok(lines.map(|(photo, caption)| Line::Caption(CaptionLine::new(photo, style, caption))).collect())
     }
-}
-
-fn texts_of(lines: Vec<CaptionLine>) -> Vec<String> {
-    lines.into_iter().map(|line| line.caption).collect()
 }
 
 /// The photos' own texts, as the model reads them.

@@ -4,30 +4,60 @@ use rand::seq::IndexedRandom;
 
 use super::stages::{Stages, TEACHER, examples};
 use super::training_data::texts;
+use crate::context::Context;
 use crate::error::Result;
-use crate::model::Model;
+use crate::model::{Model, Start};
+use crate::pretrained::hub;
+use crate::recipe::Recipe;
 use crate::seed;
 use crate::text::{Pieces, SEP, Vocabulary};
 
 /// Images that the features' statistics are fitted on.
 const SAMPLE_IMAGES: usize = 1000;
+/// The `text.pieces` that leaves words whole.
+const WHOLE_WORDS: &str = "words";
 
-/// Trains the teacher, from `earlier`'s weights if there is one.
-pub fn teach(stages: &mut Stages, pieces: &Pieces, earlier: Option<&Model>) -> Result<()> {
+/// Where a new model's weights come from.
+pub enum Origin<'a> {
+    Random,
+    Run(&'a Model),
+    Checkpoint(Start),
+}
+
+impl Origin<'_> {
+    pub fn initialise(&self, model: &mut Model) -> Result<()> {
+        match self {
+            Self::Random => {}
+            Self::Run(earlier) => model.inherit(earlier),
+            Self::Checkpoint(start) => start.copy_into(model)?,
+        }
+        Ok(())
+    }
+}
+
+pub fn word_pieces(context: &Context, recipe: &Recipe) -> Result<Pieces> {
+    let mut pieces = match recipe.text.pieces.as_str() {
+        WHOLE_WORDS => Pieces::none(),
+        model => Pieces::read(&hub::fetch(context, model, "vocab.txt")?)?,
+    };
+    pieces.keep_all = recipe.text.all_pieces;
+    Ok(pieces)
+}
+
+pub fn teach(stages: &mut Stages, pieces: &Pieces, origin: &Origin) -> Result<()> {
+    let earlier = if let Origin::Run(model) = origin { Some(model) } else { None };
     stages.complete(TEACHER, |stages| {
         let Stages { context, bank, data, .. } = *stages;
         let recipe = &stages.run.recipe;
         let clean: Vec<_> = texts(&data.clean).collect();
         let vocabulary = Vocabulary::build(pieces, &clean, &[], earlier.map(|model| &model.vocabulary));
         let mut model = Model::new(recipe.model.clone(), vocabulary, bank.spec().clone(), recipe.seed);
-        match earlier {
-            Some(earlier) => model.inherit(earlier),
-            None => {
-                let mut random = seed::stream(recipe.seed, "statistics");
-                let sample: Vec<_> =
-                    data.clean.choose_multiple(&mut random, SAMPLE_IMAGES).map(|photo| photo.key).collect();
-                model.statistics.fit(&context.device, bank.read(&sample)?, &mut random);
-            }
+        origin.initialise(&mut model)?;
+        if earlier.is_none() {
+            let mut random = seed::stream(recipe.seed, "statistics");
+            let sample: Vec<_> =
+                data.clean.choose_multiple(&mut random, SAMPLE_IMAGES).map(|photo| photo.key).collect();
+            model.statistics.fit(&context.device, bank.read(&sample)?, &mut random);
         }
         let examples = examples(&model, &data.clean)?;
         let cut =

@@ -2,26 +2,22 @@
 
 use std::path::PathBuf;
 
-use limn_data::ContentKey;
+use limn_data::split::{TRAIN, VALIDATION};
 
 use super::calibration_set;
 use super::codistill::codistill;
+use super::exam::Exam;
 use super::photos;
-use super::run::Run;
+use super::run::{Purpose, Run};
 use super::self_train::self_train;
 use super::stages::Stages;
-use super::teach::teach;
+use super::teach::{Origin, teach, word_pieces};
 use super::training_data::TrainingData;
 use crate::coherence::Judge;
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::nn::weights::serialize;
-use crate::pretrained::hub;
+use crate::model::{Model, Start};
 use crate::recipe::Recipe;
-use crate::text::Pieces;
-
-/// The `text.pieces` that leaves words whole.
-const WHOLE_WORDS: &str = "words";
 
 pub struct TrainJob {
     pub clean: Vec<PathBuf>,
@@ -40,8 +36,13 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     if !job.noisy.is_empty() {
         job.recipe.check_coherence()?;
     }
-    let read = |sources| photos::read_all(context, sources);
-    let sources = [read(&job.clean)?, read(&job.noisy)?, read(&job.unlabelled)?, read(&job.validation)?];
+    let read = |sources, split| photos::read_all(context, sources, split);
+    let sources = [
+        read(&job.clean, TRAIN)?,
+        read(&job.noisy, TRAIN)?,
+        read(&job.unlabelled, TRAIN)?,
+        read(&job.validation, VALIDATION)?,
+    ];
     // A source whose lines were all rejected is reported by their reasons instead.
     let mut needing_text =
         [0, 1, 3].into_iter().flat_map(|role| &sources[role]).filter(|source| !source.items.is_empty());
@@ -54,46 +55,46 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     let data = TrainingData::sort(context, roles)?;
     let pairs = calibration_set::choose(&data);
     // Opened now, so that a model that cannot be had stops the job before any training.
-    let judge = (!data.noisy.is_empty())
-        .then(|| Judge::open(context, &job.recipe.coherence, &bank.spec().source))
-        .transpose()?;
+    let judge =
+        (!data.noisy.is_empty()).then(|| Judge::open(context, &job.recipe.coherence, bank.spec())).transpose()?;
     if let Some(judge) = judge.as_ref().filter(|_| job.recipe.coherence.calibrate) {
         judge.check_calibration(&pairs)?;
     }
-    let pieces = match job.recipe.text.pieces.as_str() {
-        WHOLE_WORDS => Pieces::none(),
-        model => Pieces::read(&hub::fetch(context, model, "vocab.txt")?)?,
-    };
+    let pieces = word_pieces(context, &job.recipe)?;
 
-    let mut trained: Vec<ContentKey> = data.trained().map(|photo| photo.key).collect();
-    let mut inputs = blake3::Hasher::new();
-    data.fingerprint(inputs.update(bank.spec().identity.as_bytes()));
-    if let Some((run, model)) = earlier_run.zip(earlier.as_ref()) {
-        model.expect_heir(&job.recipe.model, bank.spec())?;
-        inputs.update(&serialize(&[("", &model.params)], None));
-        let seen = run.trained_images()?;
-        if let Some(photo) = data.validation.iter().find(|photo| seen.contains(&photo.key)) {
-            let name = &photo.record.image.name;
-            return Err(Error::Input(format!(
-                "the --init run trained on the validation image {name}; give a --val that it has not seen"
-            )));
+    let mut inputs = Vec::new();
+    let origin = match (earlier_run.as_ref().zip(earlier.as_ref()), job.recipe.start_from.as_str()) {
+        (Some((run, model)), _) => {
+            model.expect_heir(&job.recipe.model, bank.spec())?;
+            let seen = run.trained_images()?;
+            if let Some(photo) = data.validation.iter().find(|photo| seen.contains(&photo.key)) {
+                let name = &photo.record.image.name;
+                return Err(Error::Input(format!(
+                    "the --init run trained on the validation image {name}; give a --val that it has not seen"
+                )));
+            }
+            inputs = Model::weights_hash(&run.model_folder(None)?)?.as_bytes().into();
+            Origin::Run(model)
         }
-        trained.extend(seen);
-    }
-    trained.sort();
-    trained.dedup();
-    let (run, _lock) =
-        Run::start(&job.out, &job.recipe, ContentKey::of(inputs.finalize().as_bytes()), &data.style, &trained)?;
+        (None, "") => Origin::Random,
+        (None, source) => {
+            let start = Start::open(context, source, &job.recipe.model, bank.spec().layout, &pieces)?;
+            inputs = start.fingerprint()?.into();
+            Origin::Checkpoint(start)
+        }
+    };
+    let purpose = Purpose { inputs: data.fingerprint(bank.spec(), &inputs), style: data.style.clone(), task: None };
+    let (run, _lock) = Run::start(&job.out, &job.recipe, purpose, &data.trained_after(earlier_run.as_ref())?)?;
 
     let [clean, noisy, unlabelled, validation] =
         [&data.clean, &data.noisy, &data.unlabelled, &data.validation].map(Vec::len);
     context.note(format!("images: {clean} clean, {noisy} noisy, {unlabelled} unlabelled, {validation} for validation"));
     photos::fill(context, &mut bank, data.trained().chain(&data.validation))?;
     calibration_set::save(&run, &bank, &pairs)?;
-    let mut stages = Stages::new(context, &bank, &data, run);
-    teach(&mut stages, &pieces, earlier.as_ref())?;
+    let mut stages = Stages { context, bank: &bank, data: &data, run, exam: Exam::of_captions(context, &data) };
+    teach(&mut stages, &pieces, &origin)?;
     let (kept, rejected) =
-        judge.map(|judge| codistill(&mut stages, &pieces, earlier.as_ref(), judge)).transpose()?.unwrap_or_default();
+        judge.map(|judge| codistill(&mut stages, &pieces, &origin, judge)).transpose()?.unwrap_or_default();
     self_train(&mut stages, &[&data.clean[..], &kept].concat(), &[&rejected[..], &data.unlabelled].concat())?;
     Ok(stages.run)
 }

@@ -1,12 +1,14 @@
 //! Sorts a job's images into their roles, so that no validation image is learnt from.
 
-use std::collections::HashSet;
+use std::collections::{BTreeSet, HashSet};
 
 use limn_data::{ContentKey, Text};
 
 use super::photos::{Photo, by_content, is_caption, main_style};
+use super::run::Run;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::features::ExtractorSpec;
 
 /// One clean image in this many is held out when no validation set is given.
 const HELD_OUT_ONE_IN: usize = 10;
@@ -24,6 +26,15 @@ pub struct TrainingData {
 
 impl TrainingData {
     pub fn sort(context: &Context, [clean, noisy, mut unlabelled, validation]: [Vec<Photo>; 4]) -> Result<Self> {
+        let [mut clean, mut noisy, mut validation] = [clean, noisy, validation];
+        let is_pair = |photo: &mut Photo| photo.second_key.is_some();
+        let pairs: usize =
+            [&mut clean, &mut noisy, &mut validation].map(|role| role.extract_if(.., is_pair).count()).iter().sum();
+        if pairs > 0 {
+            context.note(format!(
+                "{pairs} statements about pairs of images are left out; `limn finetune --task nlvr2` learns them"
+            ));
+        }
         let (mut clean, textless): (Vec<_>, Vec<_>) =
             by_content(clean).into_iter().partition(|photo| !photo.record.texts.is_empty());
         if !textless.is_empty() {
@@ -38,11 +49,8 @@ impl TrainingData {
         let has_style = |photo: &Photo| photo.texts_in(&style).next().is_some();
 
         if validation.is_empty() {
-            // In the order of their hashes, so that neither the seed nor the order of the files changes the choice.
-            let mut keys: Vec<ContentKey> =
-                clean.iter().filter(|photo| has_style(photo)).map(|photo| photo.key).collect();
-            keys.sort();
-            held.extend(&keys[..keys.len().div_ceil(HELD_OUT_ONE_IN)]);
+            let keys: Vec<ContentKey> = clean.iter().filter(|photo| has_style(photo)).map(|photo| photo.key).collect();
+            held = hold_out(keys, |_| true);
             validation = clean.extract_if(.., |photo| held.contains(&photo.key)).collect();
         }
         validation.retain(has_style);
@@ -78,17 +86,41 @@ impl TrainingData {
         self.clean.iter().chain(&self.noisy).chain(&self.unlabelled)
     }
 
-    /// Changes with any picture or text and with its role, but not with the files' names.
-    pub fn fingerprint(&self, hasher: &mut blake3::Hasher) {
+    /// Every image that is learnt from here or was in the `earlier` run, in order.
+    pub fn trained_after(&self, earlier: Option<&Run>) -> Result<Vec<ContentKey>> {
+        let earlier = earlier.map(Run::trained_images).transpose()?.unwrap_or_default();
+        let all: BTreeSet<ContentKey> = self.trained().flat_map(Photo::keys).chain(earlier).collect();
+        Ok(all.into_iter().collect())
+    }
+
+    /// Changes with any picture or text and with its role, with the extractor and with what identifies the starting
+    /// weights, but not with the files' names.
+    pub fn fingerprint(&self, extractor: &ExtractorSpec, origin: &[u8]) -> ContentKey {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(extractor.identity.as_bytes()).update(origin);
         for role in [&self.clean, &self.noisy, &self.unlabelled, &self.validation] {
             hasher.update(&(role.len() as u64).to_le_bytes());
             for photo in role {
-                let texts: Vec<_> =
-                    photo.record.texts.iter().map(|text| (&text.text, &text.style, &text.answer)).collect();
-                serde_json::to_writer(&mut *hasher, &(photo.key, texts)).expect("hashing cannot fail");
+                let texts: Vec<_> = photo
+                    .record
+                    .texts
+                    .iter()
+                    .map(|text| (&text.text, &text.style, &text.answer, &text.grading))
+                    .collect();
+                serde_json::to_writer(&mut hasher, &(photo.key, photo.second_key, texts)).expect("hashing cannot fail");
             }
         }
+        ContentKey::of(hasher.finalize().as_bytes())
     }
+}
+
+/// A tenth of the distinct images, or as many of those as are `eligible`. They are taken in the order of their hashes,
+/// so that neither the seed nor the order of the files changes the choice.
+pub fn hold_out(mut keys: Vec<ContentKey>, eligible: impl Fn(&ContentKey) -> bool) -> HashSet<ContentKey> {
+    keys.sort();
+    keys.dedup();
+    let count = keys.len().div_ceil(HELD_OUT_ONE_IN);
+    keys.into_iter().filter(eligible).take(count).collect()
 }
 
 pub fn texts(photos: &[Photo]) -> impl Iterator<Item = &Text> {
@@ -107,7 +139,11 @@ mod tests {
         let photo = |(index, picture): (usize, &u8)| {
             let image = ImageRef { name: index.to_string(), path: index.to_string().into() };
             let texts = vec![crate::testing::text("a dog", "caption")];
-            Photo { key: ContentKey::of(&[*picture]), record: Record { image, id: None, texts } }
+            Photo {
+                key: ContentKey::of(&[*picture]),
+                second_key: None,
+                record: Record { texts, ..Record::unlabelled(image) },
+            }
         };
         pictures.iter().enumerate().map(photo).collect()
     }

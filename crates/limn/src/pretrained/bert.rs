@@ -81,21 +81,25 @@ impl Bert {
     }
 }
 
+/// BERT's names for the parts of a [`Layer`].
+pub const LAYER_NAMES: &[(&str, &[&str])] = &[
+    ("attention.query", &["attention.self.query"]),
+    ("attention.key_value", &["attention.self.key", "attention.self.value"]),
+    ("attention.output", &["attention.output.dense"]),
+    ("attention.norm", &["attention.output.LayerNorm"]),
+    ("feed_forward.inner", &["intermediate.dense"]),
+    ("feed_forward.output", &["output.dense"]),
+    ("feed_forward.norm", &["output.LayerNorm"]),
+];
+
+/// The original checkpoints name a norm's weights in Greek.
+pub fn as_spelt_in(file: &WeightFile, name: String) -> String {
+    let greek = name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta");
+    if file.contains(&greek) { greek } else { name }
+}
+
 fn checkpoint_names(file: &WeightFile, name: &str) -> Vec<String> {
-    let renames: &[(&str, &[&str])] = &[
-        ("attention.query", &["attention.self.query"]),
-        ("attention.key_value", &["attention.self.key", "attention.self.value"]),
-        ("attention.output", &["attention.output.dense"]),
-        ("attention.norm", &["attention.output.LayerNorm"]),
-        ("feed_forward.inner", &["intermediate.dense"]),
-        ("feed_forward.output", &["output.dense"]),
-        ("feed_forward.norm", &["output.LayerNorm"]),
-    ];
-    // Files with pre-training heads put the encoder under "bert.", and the original ones name norms in Greek.
+    // Files with pre-training heads put the encoder under "bert.".
     let prefix = if file.contains("bert.embeddings.word_embeddings.weight") { "bert." } else { "" };
-    let spelling = |name: String| match name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta") {
-        greek if file.contains(&greek) => greek,
-        _ => name,
-    };
-    renamed(&format!("{prefix}{name}"), renames).into_iter().map(spelling).collect()
+    renamed(&format!("{prefix}{name}"), LAYER_NAMES).into_iter().map(|name| as_spelt_in(file, name)).collect()
 }

@@ -6,6 +6,7 @@ use hf_hub::{HFClientSync, HFResult};
 
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::files::read_json;
 
 pub const CONFIG: &str = "config.json";
 pub const WEIGHTS: &str = "model.safetensors";
@@ -32,6 +33,11 @@ pub fn local(model: &str, file: &str) -> Result<Option<PathBuf>> {
         path if path.is_file() => Ok(Some(path)),
         _ => Err(Error::file(folder, format!("it has no {file}"))),
     }
+}
+
+/// The kind of network that a `config.json` describes.
+pub fn model_type(config: &Path) -> Result<String> {
+    Ok(read_json::<serde_json::Value>(config)?["model_type"].as_str().unwrap_or_default().into())
 }
 
 fn hub_name(model: &str) -> Result<(&str, &str)> {

@@ -4,5 +4,5 @@ mod spacing;
 mod vocabulary;
 mod wordpiece;
 
-pub use vocabulary::{CLS, MASK, SEP, Sentence, Vocabulary};
+pub use vocabulary::{CLS, MASK, SEP, Sentence, Vocabulary, plain_answer};
 pub use wordpiece::Pieces;

@@ -78,6 +78,8 @@ impl Vocabulary {
             pieces.collect()
         };
         let mut pieces = BTreeSet::from_iter(earlier.pieces);
+        let is_special = |name: &str| name.len() > 2 && name.starts_with('[') && name.ends_with(']');
+        pieces.extend(table.names().iter().filter(|name| table.keep_all && !is_special(name)).cloned());
         let (mut closings, mut longest) = (earlier.closings, earlier.longest);
         for (texts, is_clean) in [(clean, true), (other, false)] {
             for text in texts.chunks(1 << 14).flat_map(|chunk| chunk.par_iter().map(split).collect::<Vec<_>>()) {
@@ -91,7 +93,7 @@ impl Vocabulary {
         let mut counts: BTreeMap<String, usize> = earlier.answers.into_iter().map(|answer| (answer, 1)).collect();
         texts()
             .filter_map(|text| text.answer.as_ref())
-            .for_each(|answer| *counts.entry(plain(answer)).or_default() += 1);
+            .for_each(|answer| *counts.entry(plain_answer(answer)).or_default() += 1);
         let mut answers: Vec<_> = counts.into_iter().collect();
         answers.sort_by_key(|&(_, count)| std::cmp::Reverse(count));
         let answers = answers.into_iter().take(MOST_ANSWERS).map(|(answer, _)| answer).collect();
@@ -118,6 +120,14 @@ impl Vocabulary {
         &self.tables.answers
     }
 
+    pub fn answer(&self, answer: &str) -> Option<usize> {
+        self.answer_ids.get(&plain_answer(answer)).copied()
+    }
+
+    pub fn flags(&self) -> std::ops::Range<usize> {
+        SPECIAL.len()..self.first_piece()
+    }
+
     /// Ids from here on are word pieces.
     pub fn first_piece(&self) -> usize {
         SPECIAL.len() + self.styles().len()
@@ -136,17 +146,17 @@ impl Vocabulary {
         }
     }
 
-    pub fn encode(&self, text: &str, flag: usize, max_tokens: usize) -> Vec<usize> {
+    pub fn encode(&self, text: &str, flag: impl Into<Option<usize>>, max_tokens: usize) -> Vec<usize> {
         let pieces = words(text).into_iter().flat_map(|word| match self.splitter.id(&word) {
             // Found directly, because WordPiece gives up on very long words.
             Some(id) => vec![id],
             None => self.splitter.split(&word).into_iter().map(|piece| piece.id as usize).collect(),
         });
-        [CLS, flag].into_iter().chain(pieces).chain([SEP]).take(max_tokens).collect()
+        [CLS].into_iter().chain(flag.into()).chain(pieces).chain([SEP]).take(max_tokens).collect()
     }
 
     pub fn sentence(&self, text: &Text, max_tokens: usize) -> Result<Sentence> {
-        let answer = text.answer.as_ref().and_then(|answer| self.answer_ids.get(&plain(answer)).copied());
+        let answer = text.answer.as_ref().and_then(|answer| self.answer(answer));
         Ok(Sentence { tokens: self.encode(&text.text, self.flag(&text.style)?, max_tokens), answer })
     }
 
@@ -172,8 +182,10 @@ impl Vocabulary {
     }
 }
 
-fn plain(answer: &str) -> String {
-    answer.trim().to_lowercase()
+/// An answer as it is learnt and compared: "Green." is "green".
+pub fn plain_answer(answer: &str) -> String {
+    let answer = answer.trim();
+    answer.strip_suffix('.').filter(|rest| !rest.is_empty()).unwrap_or(answer).to_lowercase()
 }
 
 fn is_wordlike(piece: &str) -> bool {

@@ -28,13 +28,22 @@ pub fn words(text: &str) -> Vec<String> {
 
 /// A WordPiece table, numbered in the order given.
 #[derive(Clone)]
-pub struct Pieces(WordPiece);
+pub struct Pieces {
+    model: WordPiece,
+    names: Vec<String>,
+    /// A vocabulary takes all of them, not only those that its texts use.
+    pub keep_all: bool,
+}
 
 impl Pieces {
     /// `pieces` must include [`UNKNOWN`].
     pub(super) fn new(pieces: &[String]) -> Self {
         let ids = pieces.iter().cloned().zip(0..).collect::<ahash::AHashMap<_, _>>();
-        Self(WordPiece::builder().vocab(ids).build().expect("no file is read"))
+        Self {
+            model: WordPiece::builder().vocab(ids).build().expect("no file is read"),
+            names: pieces.to_vec(),
+            keep_all: false,
+        }
     }
 
     /// A table without pieces, which leaves every word whole.
@@ -51,12 +60,16 @@ impl Pieces {
         Ok(Self::new(&pieces))
     }
 
+    pub fn names(&self) -> &[String] {
+        &self.names
+    }
+
     pub(super) fn id(&self, piece: &str) -> Option<usize> {
-        self.0.token_to_id(piece).map(|id| id as usize)
+        self.model.token_to_id(piece).map(|id| id as usize)
     }
 
     /// The longest pieces that spell `word`, or just [`UNKNOWN`].
     pub(super) fn split(&self, word: &str) -> Vec<Token> {
-        self.0.tokenize(word).expect("the table has the unknown piece")
+        self.model.tokenize(word).expect("the table has the unknown piece")
     }
 }

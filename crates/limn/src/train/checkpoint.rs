@@ -1,58 +1,102 @@
-//! Everything that a stage needs to go on after an epoch. Random streams are named by step, so none is stored.
+//! Everything that a stage needs to go on after any step.
 
-use std::path::Path;
+use std::collections::BTreeMap;
+use std::fs;
+use std::path::{Path, PathBuf};
 
 use limn_engine::{AdamW, Params};
 use serde::{Deserialize, Serialize};
 
 use crate::error::{Error, InFile, Result};
-use crate::nn::weights::{WeightFile, serialize};
+use crate::nn::weights::{self, WeightFile};
 
 const FORMAT: u32 = 1;
 const NOTE: &str = "progress";
-const PREFIXES: [&str; 4] = ["weights.", "best.", "first_moments.", "second_moments."];
+const PREFIXES: [&str; 3] = ["weights.", "first_moments.", "second_moments."];
 
-#[derive(Serialize, Deserialize)]
-struct Progress {
+#[derive(Clone, Default, Serialize, Deserialize)]
+pub struct Progress {
     format: u32,
-    epochs_done: usize,
-    steps: u64,
-    best_score: Option<f64>,
+    pub steps_done: usize,
+    /// How far an unfinished epoch has drawn from its random stream, and its sum and count of each loss.
+    pub random_position: u64,
+    pub losses: BTreeMap<String, (f64, usize)>,
+    /// The step and the validation score of the best weights so far.
+    pub best: Option<(usize, f64)>,
 }
 
-pub struct State {
-    pub epochs_done: usize,
+pub struct State<'a> {
+    path: &'a Path,
+    pub progress: Progress,
     pub optimiser: AdamW,
-    pub best: Params,
-    pub best_score: Option<f64>,
+    /// The best step that the checkpoint on disk knows of.
+    saved_best: Option<usize>,
 }
 
-impl State {
+impl<'a> State<'a> {
     /// The state saved at `path`, whose weights replace `params`; or a fresh one if there is no such file.
-    pub fn resume(path: &Path, params: &mut Params) -> Result<Self> {
-        let mut state = Self { epochs_done: 0, optimiser: AdamW::new(params), best: params.clone(), best_score: None };
+    pub fn resume(path: &'a Path, params: &mut Params) -> Result<Self> {
+        let mut optimiser = AdamW::new(params);
         if !path.exists() {
-            return Ok(state);
+            return Ok(Self {
+                path,
+                progress: Progress { format: FORMAT, ..Progress::default() },
+                optimiser,
+                saved_best: None,
+            });
         }
         let file = WeightFile::open(path)?;
         let progress: Progress = serde_json::from_str(file.note(NOTE).unwrap_or_default()).in_file(path)?;
         if progress.format != FORMAT {
             return Err(Error::file(path, format!("it has format {}; upgrade limn", progress.format)));
         }
-        let AdamW { first_moments, second_moments, .. } = &mut state.optimiser;
-        for (prefix, params) in PREFIXES.into_iter().zip([params, &mut state.best, first_moments, second_moments]) {
+        for (prefix, params) in
+            PREFIXES.into_iter().zip([params, &mut optimiser.first_moments, &mut optimiser.second_moments])
+        {
             file.load_saved(prefix, params)?;
         }
-        state.optimiser.steps = progress.steps;
-        Ok(Self { epochs_done: progress.epochs_done, best_score: progress.best_score, ..state })
+        optimiser.steps = progress.steps_done as u64;
+        Ok(Self { path, saved_best: progress.best.map(|(step, _)| step), progress, optimiser })
     }
 
-    pub fn save(&self, path: &Path, params: &Params) -> Result<()> {
-        let AdamW { steps, first_moments, second_moments } = &self.optimiser;
-        let progress =
-            Progress { format: FORMAT, epochs_done: self.epochs_done, steps: *steps, best_score: self.best_score };
-        let groups: Vec<_> = PREFIXES.into_iter().zip([params, &self.best, first_moments, second_moments]).collect();
-        let note = serde_json::to_string(&progress).in_file(path)?;
-        Ok(limn_data::write_atomic(path, &serialize(&groups, Some((NOTE, note))))?)
+    pub fn save(&mut self, params: &Params) -> Result<()> {
+        let AdamW { first_moments, second_moments, .. } = &self.optimiser;
+        let groups: Vec<_> = PREFIXES.into_iter().zip([params, first_moments, second_moments]).collect();
+        weights::save(self.path, &groups, Some((NOTE, serde_json::to_string(&self.progress).in_file(self.path)?)))?;
+        let superseded = std::mem::replace(&mut self.saved_best, self.progress.best.map(|(step, _)| step));
+        self.forget(superseded)
+    }
+
+    /// Takes `params` as the best if they score no less than it. The best are kept on disk, as a large model's second
+    /// copy would not fit in memory; the `last` weights need no keeping.
+    pub fn offer(&mut self, params: &Params, score: f64, last: bool) -> Result<()> {
+        // A tie goes to the later weights: a tiny validation set may score every epoch alike.
+        if self.progress.best.is_some_and(|(_, best)| score < best) {
+            return Ok(());
+        }
+        let step = self.progress.steps_done;
+        if !last {
+            weights::save(&self.best_path(step), &[("", params)], None)?;
+        }
+        let superseded = self.progress.best.replace((step, score));
+        self.forget(superseded.map(|(step, _)| step))
+    }
+
+    pub fn restore_best(&self, params: &mut Params) -> Result<()> {
+        match self.progress.best.filter(|&(step, _)| step != self.progress.steps_done) {
+            Some((step, _)) => WeightFile::open(&self.best_path(step))?.load_saved("", params),
+            None => Ok(()),
+        }
+    }
+
+    fn best_path(&self, step: usize) -> PathBuf {
+        self.path.with_extension(format!("best-{step}.safetensors"))
+    }
+
+    /// Deletes a step's weights, unless this run or a resumed one may still need them.
+    fn forget(&self, step: Option<usize>) -> Result<()> {
+        let needed = [self.saved_best, self.progress.best.map(|(step, _)| step)];
+        let path = step.filter(|_| !needed.contains(&step)).map(|step| self.best_path(step));
+        path.map_or(Ok(()), |path| fs::remove_file(&path).in_file(&path))
     }
 }

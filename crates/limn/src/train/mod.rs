@@ -16,11 +16,13 @@ pub use self::schedule::{Example, Schedule};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::model::Model;
-use crate::objective::Objective;
-use crate::seed;
+use crate::objective::{Objective, Visit};
+use crate::seed::{self, Random};
 
-/// Past the first checkpoint, one is written only when at least this much work would be lost.
+/// Past the first epoch's checkpoint, one is written when this much work would be lost,
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
+/// and no less than this many times what the last took to write.
+const WORK_PER_SAVE: u32 = 30;
 
 /// What one stage learns from, and how.
 pub struct Lesson<'a, O: Objective> {
@@ -50,42 +52,64 @@ pub fn fit<O: Objective>(
 ) -> Result<()> {
     let plan = Plan::new(&lesson.schedule, &lesson.examples);
     let mut state = State::resume(lesson.checkpoint, &mut model.params)?;
-    let task = context.task(lesson.stage, plan.steps() - state.epochs_done * plan.steps_per_epoch);
-    let mut saved_at: Option<Instant> = None;
+    let task = context.task(lesson.stage, plan.steps() - state.progress.steps_done);
+    let (mut next_save, mut has_saved) = (Instant::now() + CHECKPOINT_INTERVAL, false);
 
-    for epoch in state.epochs_done..plan.epochs {
-        let mut totals: BTreeMap<&str, (f32, f32)> = BTreeMap::new();
+    for epoch in state.progress.steps_done / plan.steps_per_epoch..plan.epochs {
         let mut random = seed::stream(lesson.seed, format_args!("{}/epoch {epoch}", lesson.stage));
-        for (batch, step) in plan.batches(&mut random).into_iter().zip(epoch * plan.steps_per_epoch..) {
-            let tape = Tape::training(&context.device, &model.params, random.random());
-            for (name, loss) in lesson.objective.add_losses(model, &tape, &batch, &mut random)? {
-                let (sum, count) = totals.entry(name).or_default();
-                (*sum, *count) = (*sum + loss, *count + 1.0);
-            }
-            let gradients = tape.backward();
-            if !state.optimiser.step(&mut model.params, &gradients, plan.update(step)).is_finite() {
-                return Err(Error::Diverged { stage: lesson.stage.into(), step });
-            }
+        let (batches, done) = (plan.batches(&mut random), state.progress.steps_done % plan.steps_per_epoch);
+        if done > 0 {
+            random.set_word_pos(state.progress.random_position.into());
+        }
+        for batch in &batches[done..] {
+            step(context, model, lesson, &plan, batch, &mut state, &mut random)?;
             task.advance(1);
-        }
-
-        state.epochs_done = epoch + 1;
-        let epochs_left = plan.epochs - state.epochs_done;
-        if epochs_left.is_multiple_of(plan.epochs.div_ceil(lesson.schedule.validations)) {
-            let losses = totals.into_iter().map(|(name, (sum, count))| (name.to_owned(), sum / count)).collect();
-            let score =
-                validate(model, EpochReport { epoch: epoch + 1, step: (epoch + 1) * plan.steps_per_epoch, losses })?;
-            // A tie goes to the later weights: a tiny validation set may score every epoch alike.
-            if state.best_score.is_none_or(|best| score >= best) {
-                (state.best, state.best_score) = (model.params.clone(), Some(score));
+            let step = state.progress.steps_done;
+            let (ends_epoch, is_last) = (step.is_multiple_of(plan.steps_per_epoch), step == plan.steps());
+            if ends_epoch {
+                let losses = std::mem::take(&mut state.progress.losses).into_iter();
+                let losses = losses.map(|(name, (sum, count))| (name, (sum / count as f64) as f32)).collect();
+                if (plan.epochs - 1 - epoch).is_multiple_of(plan.epochs.div_ceil(lesson.schedule.validations)) {
+                    let score = validate(model, EpochReport { epoch: epoch + 1, step, losses })?;
+                    state.offer(&model.params, score, is_last)?;
+                }
             }
-        }
-        if epochs_left > 0 && saved_at.is_none_or(|time| time.elapsed() >= CHECKPOINT_INTERVAL) {
-            state.save(lesson.checkpoint, &model.params)?;
-            saved_at = Some(Instant::now());
+            let start = Instant::now();
+            if !is_last && (start >= next_save || (ends_epoch && !has_saved)) {
+                state.progress.random_position = random.get_word_pos() as u64;
+                state.save(&model.params)?;
+                (next_save, has_saved) =
+                    (Instant::now() + CHECKPOINT_INTERVAL.max(WORK_PER_SAVE * start.elapsed()), true);
+            }
         }
     }
-    model.params = state.best;
     context.device.release_memory();
+    state.restore_best(&mut model.params)
+}
+
+fn step<'a, O: Objective>(
+    context: &Context,
+    model: &mut Model,
+    lesson: &Lesson<O>,
+    plan: &Plan<'a, O::Text>,
+    batch: &[Visit<'a, O::Text>],
+    State { progress, optimiser, .. }: &mut State,
+    random: &mut Random,
+) -> Result<()> {
+    let (passes, mut gradients) = (plan.passes(batch), None);
+    let update = plan.update(progress.steps_done, passes.len());
+    for visits in passes {
+        let tape = Tape::training(&context.device, &model.params, random.random());
+        gradients.into_iter().for_each(|earlier| tape.add_to(earlier));
+        for (name, loss) in lesson.objective.add_losses(model, &tape, visits, random)? {
+            let (sum, count) = progress.losses.entry(name.into()).or_default();
+            (*sum, *count) = (*sum + f64::from(loss), *count + 1);
+        }
+        gradients = Some(tape.backward());
+    }
+    if !optimiser.step(&mut model.params, &gradients.expect("a batch has a text"), update).is_finite() {
+        return Err(Error::Diverged { stage: lesson.stage.into(), step: progress.steps_done });
+    }
+    progress.steps_done += 1;
     Ok(())
 }

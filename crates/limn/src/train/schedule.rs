@@ -16,6 +16,7 @@ pub struct Schedule {
     pub epochs: usize,
     pub min_steps: usize,
     pub batch_size: usize,
+    pub pass_size: usize,
     pub texts_per_image: usize,
     pub learning_rate: f64,
     pub warmup: f64,
@@ -68,8 +69,15 @@ impl<'a, Text> Plan<'a, Text> {
         (1..=self.steps_per_epoch).rev().map(|left| visits.split_off(visits.len() - visits.len() / left)).collect()
     }
 
+    /// A batch in parts of about `pass_size` texts, whose gradients are added up.
+    pub fn passes<'b>(&self, batch: &'b [Visit<'a, Text>]) -> std::slice::Chunks<'b, Visit<'a, Text>> {
+        let texts: usize = batch.iter().map(|visit| visit.texts.len()).sum();
+        let passes = if self.schedule.pass_size == 0 { 1 } else { texts.div_ceil(self.schedule.pass_size) };
+        batch.chunks(batch.len().div_ceil(passes))
+    }
+
     /// The rate rises linearly over the warm-up, then falls linearly to zero.
-    pub fn update(&self, step: usize) -> Update {
+    pub fn update(&self, step: usize, passes: usize) -> Update {
         let Schedule { learning_rate, warmup, weight_decay, clip_norm, .. } = *self.schedule;
         let progress = (step as f64 + 0.5) / self.steps() as f64;
         let factor = (progress / warmup).min((1.0 - progress) / (1.0 - warmup));
@@ -77,6 +85,7 @@ impl<'a, Text> Plan<'a, Text> {
             learning_rate: (learning_rate * factor) as f32,
             weight_decay: weight_decay as f32,
             clip_norm: clip_norm as f32,
+            passes,
         }
     }
 }
@@ -118,7 +127,7 @@ mod tests {
             prop_assert_eq!(shown, examples.iter().flat_map(|example| &example.texts).collect::<Vec<_>>());
 
             prop_assert!(plan.steps() >= schedule.min_steps);
-            let rates: Vec<f32> = (0..plan.steps()).map(|step| plan.update(step).learning_rate).collect();
+            let rates: Vec<f32> = (0..plan.steps()).map(|step| plan.update(step, 1).learning_rate).collect();
             let peak = rates.iter().copied().fold(0.0, f32::max) / schedule.learning_rate as f32;
             prop_assert!(rates.iter().all(|&rate| rate > 0.0) && (0.98..=1.0).contains(&peak));
         }

@@ -58,6 +58,7 @@ impl TowerConfig {
         let sizes = [self.hidden_size, self.intermediate_size, self.num_hidden_layers, self.patch_size];
         self.hidden_act == Self::default().hidden_act
             && !sizes.contains(&0)
+            && self.image_size.is_multiple_of(self.patch_size)
             && self.hidden_size.is_multiple_of(self.num_attention_heads)
     }
 

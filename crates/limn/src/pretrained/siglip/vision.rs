@@ -1,5 +1,6 @@
 //! SigLIP's vision tower.
 
+use limn_data::Picture;
 use limn_engine::{Device, Linear, Norm, ParamId, Params, Tape, Tensor, Visibility};
 
 use super::{TowerConfig, checkpoint_names};
@@ -7,6 +8,7 @@ use crate::error::Result;
 use crate::nn::builder::Builder;
 use crate::nn::layers::{FeedForward, Layer, run_stack};
 use crate::nn::weights::WeightFile;
+use crate::pretrained::pixels;
 
 pub struct VisionTower {
     pub config: TowerConfig,
@@ -71,25 +73,11 @@ impl VisionTower {
         })
     }
 
-    /// An RGB image of the tower's size as rows of patches, each channel by channel, scaled to -1..1.
-    pub fn patches_of(&self, rgb: &[u8]) -> Vec<f32> {
-        let TowerConfig { image_size, patch_size, .. } = self.config;
-        let side = self.config.side();
-        let mut patches = Vec::with_capacity(rgb.len());
-        for patch in 0..side * side {
-            let corner = (patch / side * image_size + patch % side) * patch_size;
-            for (channel, y) in (0..3).flat_map(|channel| (0..patch_size).map(move |y| (channel, y))) {
-                let row = &rgb[3 * (corner + y * image_size)..][..3 * patch_size];
-                patches.extend(row.chunks_exact(3).map(|pixel| f32::from(pixel[channel]) / 127.5 - 1.0));
-            }
-        }
-        patches
-    }
-
-    /// Takes the images' [`Self::patches_of`], one after another.
-    pub fn forward(&self, device: &Device, patches: &[f32]) -> VisionOutput {
+    /// The pictures have the tower's size.
+    pub fn forward(&self, device: &Device, pictures: &[Picture]) -> VisionOutput {
         let tape = Tape::inference(device, &self.params);
-        let patches = tape.constant(patches, 3 * self.config.patch_size.pow(2));
+        let patches = pixels::patches(pictures, self.config.patch_size, |_, value| f32::from(value) / 127.5 - 1.0);
+        let patches = tape.constant(&patches, 3 * self.config.patch_size.pow(2));
         let count = self.config.side().pow(2);
         let images = patches.rows() / count;
         let places: Vec<usize> = (0..patches.rows()).map(|row| row % count).collect();

@@ -1,0 +1,53 @@
+//! The values of a JSON item, or the reason to reject it. A key that is null counts as absent.
+
+use std::slice;
+
+use serde_json::Value;
+
+use crate::limits::MAX_TEXT_BYTES;
+
+/// The string in `value`, or `None` if it is null or blank. `key` is its name in a message.
+pub(super) fn words(value: &Value, key: &str) -> Result<Option<String>, String> {
+    match value {
+        Value::Null => Ok(None),
+        Value::String(text) if text.len() > MAX_TEXT_BYTES => {
+            Err(format!("`{key}` is longer than the limit of {} KiB", MAX_TEXT_BYTES >> 10))
+        }
+        Value::String(text) => Ok((!text.trim().is_empty()).then(|| text.clone())),
+        _ => Err(format!("`{key}` must hold text")),
+    }
+}
+
+pub(super) fn required(item: &Value, key: &str) -> Result<String, String> {
+    words(&item[key], key)?.ok_or_else(|| format!("it has no `{key}`"))
+}
+
+/// As [`words`], but a number or a boolean is read as its JSON text.
+pub(super) fn answer(value: &Value) -> Result<Option<String>, String> {
+    match value {
+        Value::Number(_) | Value::Bool(_) => Ok(Some(value.to_string())),
+        Value::String(_) | Value::Null => words(value, "answer"),
+        _ => Err("`answer` must be a string, a number or a boolean".into()),
+    }
+}
+
+/// The value of the first of `keys` that the item has.
+pub(super) fn id(item: &Value, keys: &[&str]) -> Result<Option<Value>, String> {
+    match keys.iter().map(|key| (key, &item[key])).find(|(_, value)| !value.is_null()) {
+        None => Ok(None),
+        Some((_, id @ (Value::String(_) | Value::Number(_)))) => Ok(Some(id.clone())),
+        Some((key, _)) => Err(format!("`{key}` must be a string or a number")),
+    }
+}
+
+pub(super) fn required_id(item: &Value, keys: &[&str]) -> Result<Value, String> {
+    id(item, keys)?.ok_or_else(|| format!("it has no `{}`", keys[0]))
+}
+
+pub(super) fn one_or_many(value: &Value) -> &[Value] {
+    match value {
+        Value::Null => &[],
+        Value::Array(values) => values,
+        value => slice::from_ref(value),
+    }
+}

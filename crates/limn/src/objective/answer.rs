@@ -1,0 +1,148 @@
+//! Fine-tuning the two-way branch to answer questions, and to judge statements about pairs of images (Yang et al.,
+//! section IV-C).
+
+use std::collections::BTreeMap;
+
+use limn_data::{ContentKey, Grading, Text};
+use limn_engine::{Device, Tape, Tensor};
+use serde::{Deserialize, Serialize};
+
+use super::masking::hide_regions;
+use super::{Losses, Objective, Visit};
+use crate::error::Result;
+use crate::features::FeatureBank;
+use crate::model::{Model, Prompt};
+use crate::seed::Random;
+use crate::text::plain_answer;
+
+/// The pair head's classes.
+pub const VERDICTS: [&str; 2] = ["False", "True"];
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum AnswerLoss {
+    /// Binary cross-entropy on each answer's soft score, as in LXMERT.
+    Sigmoid,
+    /// Cross-entropy against the scores as shares of their sum.
+    Softmax,
+}
+
+/// A question, or with a second image a statement, as the model reads it.
+pub struct Question {
+    tokens: Vec<usize>,
+    second_image: Option<ContentKey>,
+    /// Each answer that earns credit, and how much.
+    scores: BTreeMap<usize, f32>,
+}
+
+impl Question {
+    pub fn has_known_answer(&self) -> bool {
+        !self.scores.is_empty()
+    }
+}
+
+/// How a model is asked: the same in fine-tuning and afterwards.
+#[derive(Clone, Copy)]
+pub struct Answering<'a> {
+    pub bank: &'a FeatureBank,
+    /// Whether a question has its condition flag. A statement never has one.
+    pub flag: bool,
+    pub loss: AnswerLoss,
+    pub region_mask: f64,
+}
+
+impl Answering<'_> {
+    pub fn question(&self, model: &Model, text: &Text, second_image: Option<ContentKey>) -> Result<Question> {
+        let (vocabulary, max_tokens) = (&model.vocabulary, model.architecture.max_tokens);
+        let flag = (self.flag && second_image.is_none()).then(|| vocabulary.flag(&text.style)).transpose()?;
+        let class = |answer: &String| match second_image {
+            Some(_) => VERDICTS.iter().position(|verdict| verdict.eq_ignore_ascii_case(&plain_answer(answer))),
+            None => vocabulary.answer(answer),
+        };
+        let mut scores: BTreeMap<usize, f32> = BTreeMap::new();
+        if let Some(Grading::Votes { votes, .. }) = text.grading.as_deref() {
+            votes.iter().filter_map(class).for_each(|class| *scores.entry(class).or_default() += 1.0);
+            scores
+                .values_mut()
+                .for_each(|count| *count = limn_metrics::vqa_credit(*count as usize, votes.len()) as f32);
+        } else {
+            scores.extend(text.answer.iter().filter_map(class).map(|class| (class, 1.0)));
+        }
+        Ok(Question { tokens: vocabulary.encode(&text.text, flag, max_tokens), second_image, scores })
+    }
+
+    /// Each question's likeliest answer, with its probability. The questions are all of pairs, or none is.
+    pub fn answer(&self, device: &Device, model: &Model, visits: &[Visit<Question>]) -> Result<Vec<(String, f32)>> {
+        let tape = Tape::inference(device, &model.params);
+        let (images, prompts) = prompts(visits);
+        let (logits, is_pair) =
+            (logits(model, &tape, &model.features(self.bank, &images)?, visits, &prompts), are_pairs(visits));
+        let likelihoods = tape.detached_log_softmax(logits.clone());
+        let best = (0..logits.rows()).map(|row| {
+            let (class, logit) =
+                logits.row(row).iter().enumerate().max_by(|a, b| a.1.total_cmp(b.1)).expect("a head has outputs");
+            let answer = if is_pair { VERDICTS[class] } else { &model.vocabulary.answers()[class] };
+            let by_itself = self.loss == AnswerLoss::Sigmoid && !is_pair;
+            (
+                answer.to_owned(),
+                if by_itself { 1.0 / (1.0 + (-logit).exp()) } else { likelihoods.row(row)[class].exp() },
+            )
+        });
+        Ok(best.collect())
+    }
+}
+
+impl Objective for Answering<'_> {
+    type Text = Question;
+
+    fn add_losses(
+        &self,
+        model: &Model,
+        tape: &Tape,
+        visits: &[Visit<Question>],
+        random: &mut Random,
+    ) -> Result<Losses> {
+        let (images, prompts) = prompts(visits);
+        let mut features = model.features(self.bank, &images)?;
+        hide_regions(&mut features, model.extractor.layout, self.region_mask, random);
+        let logits = logits(model, tape, &features, visits, &prompts);
+        let (count, classes) = (logits.rows(), logits.cols());
+        let mut targets = vec![0.0; count * classes];
+        for (row, question) in targets.chunks_mut(classes).zip(visits.iter().flat_map(|visit| &visit.texts)) {
+            question.scores.iter().for_each(|(&class, &score)| row[class] = score);
+        }
+        if self.loss == AnswerLoss::Sigmoid && !are_pairs(visits) {
+            return Ok(Losses::from([("answer", tape.binary_cross_entropy(logits, &targets, 1.0 / count as f32))]));
+        }
+        // So low that its probability is exactly zero, yet finite.
+        const NEVER: f32 = -1e4;
+        targets.iter_mut().for_each(|score| *score = if *score > 0.0 { score.ln() } else { NEVER });
+        let shares = tape.detached_log_softmax(tape.constant(&targets, classes));
+        Ok(Losses::from([("answer", tape.kl_divergence(logits, &shares, &vec![1.0 / count as f32; count]))]))
+    }
+}
+
+fn are_pairs(visits: &[Visit<Question>]) -> bool {
+    visits[0].texts[0].second_image.is_some()
+}
+
+/// The images to encode, and a prompt for each question with each of its images.
+fn prompts<'a>(visits: &[Visit<'a, Question>]) -> (Vec<ContentKey>, Vec<Prompt<'a>>) {
+    let (mut images, mut prompts): (Vec<_>, _) = (visits.iter().map(|visit| visit.image).collect(), Vec::new());
+    for (image, visit) in visits.iter().enumerate() {
+        for Question { tokens, second_image, .. } in &visit.texts {
+            prompts.push(Prompt { image, tokens });
+            prompts.extend(second_image.map(|_| Prompt { image: images.len(), tokens }));
+            images.extend(second_image);
+        }
+    }
+    (images, prompts)
+}
+
+fn logits(model: &Model, tape: &Tape, features: &[f32], visits: &[Visit<Question>], prompts: &[Prompt]) -> Tensor {
+    const CHECKED: &str = "the model's heads are checked before it is asked";
+    let heads = model.heads.as_ref().expect(CHECKED);
+    let (text, _) = model.ucm.joint(tape, &model.ucm.encode_images(tape, features), prompts, false, false);
+    let pooled = heads.pool(tape, &tape.gather(&text, &Prompt::starts(prompts)));
+    if are_pairs(visits) { heads.verdicts(tape, &pooled) } else { heads.answers(tape, &pooled) }.expect(CHECKED)
+}

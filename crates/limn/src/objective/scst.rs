@@ -1,0 +1,83 @@
+//! Self-critical sequence training (Rennie et al. 2017): captions are sampled, and those with a higher CIDEr-D than the
+//! image's other samples are made likelier.
+
+use limn_engine::{Device, Tape};
+use limn_metrics::Reward;
+use rand::Rng;
+use rayon::prelude::*;
+
+use super::{Losses, Objective, Visit};
+use crate::error::Result;
+use crate::features::FeatureBank;
+use crate::generate::{Decoding, Writer};
+use crate::model::{Model, Prompt};
+use crate::seed::Random;
+use crate::text::{CLS, SEP};
+
+pub struct SelfCritical<'a> {
+    pub device: &'a Device,
+    pub bank: &'a FeatureBank,
+    pub style: &'a str,
+    pub reward: &'a Reward,
+    /// For each image; at least two.
+    pub samples: usize,
+    pub top_k: usize,
+}
+
+impl Objective for SelfCritical<'_> {
+    /// The image's number in the [`Reward`].
+    type Text = usize;
+
+    fn add_losses(&self, model: &Model, tape: &Tape, visits: &[Visit<usize>], random: &mut Random) -> Result<Losses> {
+        let images: Vec<_> = visits.iter().map(|visit| visit.image).collect();
+        let (features, flag) = (model.features(self.bank, &images)?, model.vocabulary.flag(self.style)?);
+        let decoding = &Decoding { beam: 1, top_k: self.top_k, region_mask: 0.0, length_penalty: 1.0 };
+        let writer = Writer {
+            device: self.device,
+            model,
+            style: self.style,
+            count: self.samples,
+            decoding,
+            seed: random.random(),
+        };
+        let samples = writer.write_batch(&images, &features, flag);
+        let rewards = samples.par_iter().zip(visits).map(|(samples, visit)| {
+            samples
+                .iter()
+                .map(|sample| self.reward.of(*visit.texts[0], &sample.text, !sample.cut_short) as f32)
+                .collect()
+        });
+        let rewards: Vec<Vec<f32>> = rewards.collect();
+
+        let (mut sentences, mut weights) = (Vec::new(), Vec::new());
+        for (image, (samples, rewards)) in samples.iter().zip(&rewards).enumerate() {
+            for (sample, advantage) in samples.iter().zip(advantages(rewards)) {
+                let end = (!sample.cut_short).then_some(SEP);
+                let tokens = [&[CLS, flag], &sample.pieces[..], end.as_slice()].concat();
+                weights.extend(std::iter::repeat_n(advantage, tokens.len() - 2));
+                sentences.push((image, tokens));
+            }
+        }
+        let tokens = weights.len() as f32;
+        weights.iter_mut().for_each(|weight| *weight /= tokens);
+        let prompts: Vec<Prompt> = sentences.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
+        let logits = model.next_word_logits(tape, &model.look(tape, &features), &prompts);
+        let loss = tape.cross_entropy(logits, &Prompt::predicted(&prompts), &weights, 0.0);
+        let reward = rewards.iter().flatten().sum::<f32>() / sentences.len() as f32;
+        Ok(Losses::from([("policy", loss), ("reward", reward)]))
+    }
+}
+
+/// Each reward less the mean of the others.
+fn advantages(rewards: &[f32]) -> impl Iterator<Item = f32> {
+    let (total, others) = (rewards.iter().sum::<f32>(), (rewards.len() - 1).max(1) as f32);
+    rewards.iter().map(move |reward| reward - (total - reward) / others)
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_sample_is_judged_against_the_others_only() {
+        assert_eq!(super::advantages(&[1.0, 2.0, 6.0]).collect::<Vec<_>>(), [-3.0, -1.5, 4.5]);
+    }
+}

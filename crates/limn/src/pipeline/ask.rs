@@ -1,0 +1,130 @@
+//! `limn ask`: answers to questions about images, and verdicts on statements about pairs.
+
+use std::path::PathBuf;
+
+use limn_data::limits::MAX_TEXT_BYTES;
+use limn_data::{ImageRef, Text, split, style};
+use serde::{Deserialize, Serialize};
+
+use super::caption::Captioner;
+use super::photos::{self, Photo, keep_question};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::features::FeatureBank;
+use crate::model::Model;
+use crate::objective::Visit;
+use crate::objective::answer::{AnswerLoss, Answering};
+use crate::recipe::{Recipe, Task};
+
+const QUESTIONS_AT_ONCE: usize = 192;
+
+/// One answer. As a JSON line it is also a manifest line.
+#[derive(Clone, Debug, Serialize, Deserialize)]
+pub struct AnswerLine {
+    /// Absolute, so that the line reads back from wherever it is saved.
+    pub image: String,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub second_image: Option<String>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub id: Option<serde_json::Value>,
+    pub question: String,
+    pub answer: String,
+    pub confidence: f32,
+}
+
+/// How a run that was fine-tuned for `task`, or not at all, has learnt to be asked.
+pub fn answering<'a>(bank: &'a FeatureBank, recipe: &Recipe, task: Option<Task>) -> Answering<'a> {
+    let (settings, is_tuned) = (&recipe.finetune, matches!(task, Some(Task::Vqa | Task::Gqa)));
+    let loss = if is_tuned { settings.answer_loss } else { AnswerLoss::Softmax };
+    Answering { bank, flag: settings.flag || !is_tuned, loss, region_mask: settings.region_mask }
+}
+
+/// The answer to each photo's one text. `done` is told of each finished batch's size.
+pub fn answer(
+    context: &Context,
+    model: &Model,
+    answering: Answering,
+    photos: &[Photo],
+    done: impl Fn(usize),
+) -> Result<Vec<AnswerLine>> {
+    let mut lines = Vec::new();
+    let of_one_kind = photos.chunk_by(|a, b| a.second_key.is_some() == b.second_key.is_some());
+    for batch in of_one_kind.flat_map(|photos| photos.chunks(QUESTIONS_AT_ONCE)) {
+        let questions = batch
+            .iter()
+            .map(|photo| Ok((photo.key, answering.question(model, &photo.record.texts[0], photo.second_key)?)));
+        let questions: Vec<_> = questions.collect::<Result<_>>()?;
+        let visits = questions
+            .chunk_by(|a, b| a.0 == b.0)
+            .map(|asked| Visit { image: asked[0].0, texts: asked.iter().map(|(_, question)| question).collect() });
+        let answers = answering.answer(&context.device, model, &visits.collect::<Vec<_>>())?;
+        lines.extend(batch.iter().zip(answers).map(|(Photo { record, .. }, (answer, confidence))| {
+            let path = |image: &ImageRef| image.path.display().to_string();
+            let (image, second_image) = (path(&record.image), record.second_image.as_ref().map(path));
+            AnswerLine {
+                image,
+                second_image,
+                id: record.id.clone(),
+                question: record.texts[0].text.clone(),
+                answer,
+                confidence,
+            }
+        }));
+        done(batch.len());
+    }
+    Ok(lines)
+}
+
+impl Captioner {
+    /// Gives `each` the answer to `question` for every image of the sources, or else to the sources' own questions.
+    pub fn ask(
+        &self,
+        context: &Context,
+        sources: &[PathBuf],
+        question: Option<&str>,
+        each: impl FnMut(AnswerLine) -> Result<()>,
+    ) -> Result<()> {
+        if question.is_some_and(|question| question.trim().is_empty() || question.len() > MAX_TEXT_BYTES) {
+            return Err(Error::Usage(format!(
+                "a question has words, and at most {} KiB of them",
+                MAX_TEXT_BYTES >> 10
+            )));
+        }
+        let (mut found, mut bank) = self.gather(context, photos::read_all(context, sources, split::TEST)?)?;
+        if let Some(question) = question {
+            let files = |photo: &Photo| photo.record.images().map(|image| image.path.clone()).collect::<Vec<_>>();
+            found = photos::merge(found, files, |_, _| {});
+            for Photo { record, .. } in &mut found {
+                // An id that came with another question would pass this answer off as that one's.
+                record.id = record.id.take().filter(|_| !keep_question(record));
+                record.texts = vec![Text::new(question, style::QUESTION)];
+            }
+        } else {
+            found.retain_mut(|photo| keep_question(&mut photo.record));
+        }
+        if found.is_empty() {
+            return Err(Error::Usage("the source has no questions; give one after it".into()));
+        }
+        self.check_answerable(&found)?;
+        photos::fill(context, &mut bank, &found)?;
+        self.answer(context, &bank, &found)?.into_iter().try_for_each(each)
+    }
+
+    pub(super) fn check_answerable(&self, photos: &[Photo]) -> Result<()> {
+        let (lack, task) = match photos.iter().partition::<Vec<_>, _>(|photo| photo.second_key.is_some()) {
+            (pairs, _) if !pairs.is_empty() && !self.model.judges_pairs() => ("pairs of images", Task::Nlvr2),
+            (_, singles) if !singles.is_empty() && !self.model.answers_questions() => {
+                ("questions with answers", Task::Vqa)
+            }
+            _ => return Ok(()),
+        };
+        Err(Error::Usage(format!("the model has not learnt from {lack}; see `limn finetune --task {task}`")))
+    }
+
+    /// The photos' features must be in `bank`.
+    pub(super) fn answer(&self, context: &Context, bank: &FeatureBank, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
+        let (task, answering) =
+            (context.task("answers", photos.len()), answering(bank, &self.run.recipe, self.run.task()));
+        answer(context, &self.model, answering, photos, |done| task.advance(done))
+    }
+}
