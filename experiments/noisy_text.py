@@ -1,15 +1,13 @@
 """Trains every way of using noisy text on the scarce task, for three seeds, and prints the table of test scores."""
 
 import statistics
-from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import command
+from seeds import SEEDS, for_each, interval, print_table
 
-SEEDS = 0, 1, 2
-# Student's t for a 95% interval of the mean of three.
-T_VALUE = 4.303
 FILTER_KEEPS = 0.45
+KEYS = "cider", "bleu4", "distinct_words", "mean_length"
 # Each row's name, its run, and its stage if not the chosen one.
 ROWS = [
     ("Clean only", "default", "teacher"),
@@ -30,15 +28,10 @@ def best_by_siglip(limn: Path, noisy: Path, out: Path) -> Path:
     return command.write(out / "filtered.jsonl", lines[: round(FILTER_KEEPS * len(lines))])
 
 
-def row(name: str, scores: list[command.Line]) -> str:
-    def cell(key: str, digits: int, interval: bool = False) -> str:
-        values = [score[key] for score in scores]
-        half_width = T_VALUE * statistics.stdev(values) / len(values) ** 0.5
-        return f"{statistics.mean(values):.{digits}f}" + (f" ± {half_width:.{digits}f}" if interval else "")
-
-    seeds = ", ".join(f"{score['cider']:.1f}" for score in scores)
-    cells = cell("cider", 1, True), seeds, cell("bleu4", 1, True), cell("distinct_words", 0), cell("mean_length", 1)
-    return f"| {name} | {' | '.join(cells)} |"
+def cells(scores: list[command.Line]) -> list[str]:
+    ciders, bleus, words, lengths = ([score[key] for score in scores] for key in KEYS)
+    each = ", ".join(f"{cider:.1f}" for cider in ciders)
+    return [interval(ciders), each, interval(bleus), f"{statistics.mean(words):.0f}", f"{statistics.mean(lengths):.1f}"]
 
 
 def main() -> None:
@@ -62,14 +55,13 @@ def main() -> None:
         shared = "--val", data / "dev.jsonl", "--seed", seed, "--threads", 1
         command.run(limn, "train", *runs[name], *shared, "--out", out / f"{name}-{seed}")
 
-    with ThreadPoolExecutor(arguments.jobs) as pool:
-        for job in [pool.submit(train, name, seed) for name in runs for seed in SEEDS]:
-            job.result()
-
-    print("| Trained on | CIDEr | Each seed | BLEU-4 | Distinct words | Mean length |\n|---|---|---|---|---|---|")
-    for title, name, stage in ROWS:
+    def test(name: str, stage: str | None) -> list[command.Line]:
         options = [data / "test.jsonl", *(["--stage", stage] if stage else [])]
-        print(row(title, [command.run(limn, "eval", out / f"{name}-{seed}", *options)[0] for seed in SEEDS]))
+        return [command.run(limn, "eval", out / f"{name}-{seed}", *options)[0] for seed in SEEDS]
+
+    for_each(arguments.jobs, runs, train)
+    header = ["Trained on", "CIDEr", "Each seed", "BLEU-4", "Distinct words", "Mean length"]
+    print_table(header, [[title, *cells(test(name, stage))] for title, name, stage in ROWS])
 
 
 if __name__ == "__main__":

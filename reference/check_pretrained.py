@@ -10,13 +10,22 @@ from pathlib import Path
 
 import numpy as np
 import torch
+from PIL import Image
 from torch import Tensor
-from transformers import AutoTokenizer, BertModel, SiglipModel
+from transformers import (
+    AutoTokenizer,
+    BertModel,
+    DetrForObjectDetection,
+    DetrImageProcessorPil,
+    Dinov2Model,
+    SiglipModel,
+)
 
-from photos import SIGLIP, extract, find_or_draw
+from photos import SIGLIP, detr_regions, dinov2_features, extract, find_or_draw, imagenet_pixels, squashed
 from texts import bert_vectors, siglip_vectors
 
 LEAST_COSINE = 0.999
+DINOV2, DETR = "facebook/dinov2-small", "facebook/detr-resnet-50"
 BERTS = {"first": "google-bert/bert-base-uncased", "mean": "sentence-transformers/all-MiniLM-L6-v2"}
 TEXTS = [
     "A dog runs on the beach .",
@@ -34,18 +43,36 @@ def agrees(name: str, actual: Tensor, expected: Tensor) -> bool:
     return least >= LEAST_COSINE
 
 
-def check_images(limn: Path, siglip: SiglipModel, photos: Path | None) -> list[bool]:
-    with tempfile.TemporaryDirectory() as scratch:
-        paths = find_or_draw(photos, Path(scratch), 24)
-        subprocess.run([limn, "features", *paths], env=os.environ | {"LIMN_CACHE": scratch}, check=True)
-        expected = torch.cat(list(extract(siglip.vision_model, paths)))
-        # A fresh cache holds its items in the order they were given.
-        (values,) = Path(scratch).glob("*/values.f16")
-        actual = torch.from_numpy(np.fromfile(values, np.float16)).float().view_as(expected)
-    return [
-        agrees("SigLIP pooled", actual[:, 0], expected[:, 0]),
-        agrees("SigLIP cells", actual[:, 1:], expected[:, 1:]),
-    ]
+def limn_features(limn: Path, model: str, paths: list[Path], options: list[str]) -> Tensor:
+    """A row for each photo. A fresh cache holds its items in the order they were given."""
+    with tempfile.TemporaryDirectory() as cache:
+        command = [str(limn), "features", *map(str, paths), "--set", f"features.extractor={model}", *options]
+        subprocess.run(command, env=os.environ | {"LIMN_CACHE": cache}, check=True, stdout=subprocess.DEVNULL)
+        (values,) = Path(cache).glob("*/values.f16")
+        return torch.from_numpy(np.fromfile(values, np.float16)).float().view(len(paths), -1)
+
+
+def check_grid(limn: Path, model: str, paths: list[Path], expected: Tensor) -> bool:
+    return agrees(f"{model} regions", limn_features(limn, model, paths, []).view_as(expected), expected)
+
+
+def check_detr(limn: Path, paths: list[Path]) -> list[bool]:
+    """Queries that are about as confident may swap places, so each is compared with the nearest of transformers'."""
+    model, processor = DetrForObjectDetection.from_pretrained(DETR), DetrImageProcessorPil.from_pretrained(DETR)
+    pixels = [processor(Image.open(path).convert("RGB"), return_tensors="pt").pixel_values for path in paths]
+    expected = torch.stack([detr_regions(model, picture, model.config.num_queries) for picture in pixels])
+    results = []
+    for precision, least in ("f32", LEAST_COSINE), ("auto", 0.99):
+        actual = limn_features(limn, DETR, paths, ["--precision", precision]).view(len(paths), -1, expected.shape[-1])
+        nearest = torch.cdist(actual[..., :-7], expected[..., :-7]).argmin(-1, keepdim=True)
+        partners = expected.take_along_dim(nearest, dim=1)
+        cosine = float(torch.cosine_similarity(actual[..., :-7], partners[..., :-7], dim=-1).mean())
+        gaps = (actual - partners).abs()
+        corners, same, confidence = gaps[..., -7:-3].mean(), (gaps[..., -3] == 0).float().mean(), gaps[..., -1].mean()
+        print(f"{DETR} in {precision}: mean cosine {cosine:.5f}, {same:.1%} of classes equal,", end=" ")
+        print(f"mean gap of corners {corners:.4f} and of confidences {confidence:.4f}")
+        results.append(cosine >= least and bool(corners < 0.01) and bool(confidence < 0.02))
+    return results
 
 
 def check_texts(limn: Path, model: str, name: str, expected: Tensor) -> bool:
@@ -55,13 +82,18 @@ def check_texts(limn: Path, model: str, name: str, expected: Tensor) -> bool:
     return agrees(f"{name} text", torch.tensor(json.loads(printed)), expected)
 
 
+@torch.inference_mode()
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--limn", type=Path, default="target/release/limn", help="with its examples built beside it")
     parser.add_argument("--photos", type=Path, help="a folder of distinct JPEG files; by default some are drawn")
     arguments = parser.parse_args()
     siglip = SiglipModel.from_pretrained(SIGLIP)
-    results = check_images(arguments.limn, siglip, arguments.photos)
+    with tempfile.TemporaryDirectory() as scratch:
+        paths = find_or_draw(arguments.photos, Path(scratch), 16)
+        results = [check_grid(arguments.limn, SIGLIP, paths, torch.cat(list(extract(siglip.vision_model, paths))))]
+        expected = dinov2_features(Dinov2Model.from_pretrained(DINOV2), imagenet_pixels(squashed(paths)), grid=4)
+        results += [check_grid(arguments.limn, DINOV2, paths, expected), *check_detr(arguments.limn, paths[:4])]
     tokens = AutoTokenizer.from_pretrained(SIGLIP)(TEXTS, padding="max_length", truncation=True).input_ids
     results.append(check_texts(arguments.limn, "siglip", SIGLIP, siglip_vectors(siglip.text_model, tokens)))
     for pooling, name in BERTS.items():

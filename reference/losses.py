@@ -10,6 +10,7 @@ from torch.nn.utils.rnn import pad_sequence
 from ucm import Ucm
 
 IGNORED = -100
+MASK = 3
 
 
 @dataclass(frozen=True)
@@ -70,8 +71,7 @@ def region_losses(model: Ucm, batch: Batch, states: Tensor, images: list[int], b
     }
 
 
-def pretraining(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
-    """Each of UCM's losses, before its weight. `features` is the batch's, as `[images, regions, width]`."""
+def every_word(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
     images = [image for image, _ in batch.one_way]
     tokens = padded([tokens for _, tokens in batch.one_way])
     text, regions = run_branch(model, features[images], tokens, two_way=False)
@@ -79,8 +79,26 @@ def pretraining(model: Ucm, batch: Batch, features: Tensor, smoothing: float) ->
     losses = {"words": functional.cross_entropy(logits.mT, tokens[:, 2:], label_smoothing=smoothing)}
     # Regions that do not read the text are the same for all of an image's texts, and count once.
     distinct = sorted(set(images))
-    losses |= region_losses(model, batch, regions[[images.index(image) for image in distinct]], distinct, "one_way")
+    return losses | region_losses(
+        model, batch, regions[[images.index(image) for image in distinct]], distinct, "one_way"
+    )
 
+
+def one_masked_word(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
+    """The paper's triangle and rectangle as masks. Other words follow the masked one, and must change nothing."""
+    images = [image for image, _ in batch.one_way]
+    masked_at = torch.tensor([len(tokens) - 1 for _, tokens in batch.one_way])
+    words = torch.tensor([tokens[-1] for _, tokens in batch.one_way])
+    tokens = padded([[*tokens[:-1], MASK, tokens[-1], tokens[-1]] for _, tokens in batch.one_way]).clamp(min=0)
+    text, regions = model(tokens, torch.arange(tokens.shape[1]) <= masked_at[:, None], features[images], False)
+    logits = model.word_logits(text[torch.arange(len(images)), masked_at])
+    losses = {"words": functional.cross_entropy(logits, words, label_smoothing=smoothing)}
+    return losses | region_losses(model, batch, regions, images, "one_way")
+
+
+def pretraining(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
+    """Each of UCM's losses, before its weight. `features` is the batch's, as `[images, regions, width]`."""
+    losses = (one_masked_word if model.regions_read_text else every_word)(model, batch, features, smoothing)
     pairs = batch.two_way
     images = [pair.image for pair in pairs]
     text, regions = run_branch(model, features[images], padded([pair.tokens for pair in pairs]), two_way=True)

@@ -7,43 +7,23 @@ import json
 import sys
 from dataclasses import asdict, replace
 from pathlib import Path
-from typing import TypeVar
 
 import torch
-from safetensors.torch import save_file
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
-from torch import Tensor, nn
-from transformers import BertConfig, BertModel, SiglipConfig, SiglipModel
+from torch import Tensor
 
-from losses import Batch, Pair, Sample, codistillation, pretraining, weighted_total
-from photos import siglip_features
-from texts import bert_vectors, siglip_vectors
+from fixture_files import randomised, save
+from losses import MASK, Batch, Pair, Sample, codistillation, pretraining, weighted_total
+from lxmert_fixture import write_lxmert
+from pretrained_fixtures import write_bert, write_detr, write_dinov2, write_siglip
 from ucm import Sizes, Ucm
 
 FIXTURES = Path(__file__).parent.parent / "crates/limn/tests/fixtures"
 WEIGHTS = {"masked_words": 0.9, "matching": 0.8, "answer": 0.7, "objects": 0.6, "attributes": 0.5, "features": 0.4}
 SMOOTHING = 0.1
-CLS, SEP, MASK, CAPTION, QUESTION = 1, 2, 3, 4, 5
+CLS, SEP, CAPTION, QUESTION = 1, 2, 4, 5
 UCM = Sizes("ucm", 8, 2, 12, 1, 1, 2, "pre", True, 10, 4, 3, tokens=12, answers=3, grid=2, feature_width=6)
 TRANSFORMER = replace(UCM, kind="transformer", text_layers=0, norm="post", image_in_words=False)
-TOWER = {"hidden_size": 16, "intermediate_size": 24, "num_attention_heads": 2, "num_hidden_layers": 2}
-TEXTS = ["a red circle", "cross", "a blue square at the top left and a green triangle at the top right"]
-WORDS = ["[UNK]", "[START]", "[END]", *sorted(set(" ".join(TEXTS).split()))]
-MOST_TOKENS = 12
-Model = TypeVar("Model", bound=nn.Module)
-
-
-def randomised(model: Model) -> Model:
-    """Far from the usual starting values, so that a misplaced bias or norm shows."""
-    for name, weight in model.named_parameters():
-        is_gain = weight.dim() == 1 and name.endswith("weight")
-        nn.init.normal_(weight, mean=float(is_gain), std=0.3)
-    return model.eval()
-
-
-def save(path: Path, tensors: dict[str, Tensor]) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    save_file({name: tensor.detach().float().contiguous() for name, tensor in tensors.items()}, path)
+PAPER = replace(UCM, norm="post", image_in_words=False, regions_read_text=True, region_input="paper")
 
 
 def save_case(path: Path, model: Ucm, total: Tensor, case: dict[str, object], extra: dict[str, Tensor]) -> None:
@@ -109,57 +89,18 @@ def write_stream(path: Path, sizes: Sizes, stream: str) -> None:
     save_case(path, learner, total, case, {f"frozen.{name}": weight for name, weight in frozen.named_parameters()})
 
 
-def write_pretrained(folder: Path, config: dict[str, object], weights: dict[str, Tensor], template: str) -> Tokenizer:
-    save(folder / "model.safetensors", weights)
-    (folder / "config.json").write_text(json.dumps(config) + "\n")
-    tokenizer = Tokenizer(models.WordLevel({word: index for index, word in enumerate(WORDS)}, "[UNK]"))
-    tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
-    tokenizer.post_processor = processors.TemplateProcessing(template, special_tokens=[("[START]", 1), ("[END]", 2)])
-    tokenizer.save(str(folder / "tokenizer.json"), pretty=False)
-    tokenizer.enable_truncation(MOST_TOKENS)
-    return tokenizer
-
-
-def write_siglip(folder: Path) -> None:
-    vision = TOWER | {"image_size": 20, "patch_size": 4}
-    text = TOWER | {
-        "vocab_size": len(WORDS),
-        "max_position_embeddings": MOST_TOKENS,
-        "bos_token_id": 1,
-        "eos_token_id": 2,
-    }
-    model = randomised(SiglipModel(SiglipConfig(vision_config=vision, text_config=text)))
-    config: dict[str, object] = {"model_type": "siglip", "vision_config": vision, "text_config": text}
-    tokenizer = write_pretrained(folder, config, model.state_dict(), "$A [END]")
-    tokenizer.enable_padding(length=MOST_TOKENS, pad_id=2)
-    pictures = torch.randint(0, 256, (2, 20, 20, 3))
-    features = siglip_features(model.vision_model, pictures.permute(0, 3, 1, 2) / 127.5 - 1, grid=2)
-    vectors = siglip_vectors(model.text_model, [tokenizer.encode(text).ids for text in TEXTS])
-    save(folder / "expected.safetensors", {"pictures": pictures, "features": features, "texts": vectors})
-
-
-def write_bert(folder: Path) -> None:
-    config = BertConfig(vocab_size=len(WORDS), max_position_embeddings=MOST_TOKENS, **TOWER)
-    model = randomised(BertModel(config))
-    # Under the original checkpoint's names, which need the most translation.
-    weights = {
-        "bert." + name.replace("Norm.weight", "Norm.gamma").replace("Norm.bias", "Norm.beta"): weight
-        for name, weight in model.state_dict().items()
-    }
-    tokenizer = write_pretrained(folder, config.to_diff_dict(), weights, "[START] $A [END]")
-    tokens = [tokenizer.encode(text).ids for text in TEXTS]
-    save(folder / "expected.safetensors", {pool: bert_vectors(model, tokens, pool) for pool in ("first", "mean")})
-
-
 def main() -> None:
     folder = Path(sys.argv[1]) if len(sys.argv) > 1 else FIXTURES
     torch.manual_seed(0)
     write_pretraining(folder / "ucm-pre", UCM)
-    write_pretraining(folder / "ucm-post", replace(UCM, norm="post", image_in_words=False))
+    write_pretraining(folder / "ucm-paper", PAPER)
     write_stream(folder / "denoising", TRANSFORMER, "denoising")
     write_stream(folder / "diversity", UCM, "diversity")
     write_siglip(folder / "siglip")
     write_bert(folder / "bert")
+    write_dinov2(folder / "dinov2")
+    write_detr(folder / "detr")
+    write_lxmert(folder / "lxmert")
 
 
 if __name__ == "__main__":

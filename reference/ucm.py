@@ -32,6 +32,8 @@ class Sizes:
     answers: int
     grid: int
     feature_width: int
+    regions_read_text: bool = False
+    region_input: str = "lxmert"
 
 
 class Block(nn.Module):
@@ -93,10 +95,11 @@ class CrossLayer(nn.Module):
         self.text = Layer(sizes)
         self.regions = Layer(sizes) if sizes.kind == "ucm" else None
 
-    def forward(self, text: Tensor, regions: Tensor, visible: Tensor, two_way: bool) -> tuple[Tensor, Tensor]:
+    def forward(self, text: Tensor, regions: Tensor, visible: Tensor, readable: Tensor | None) -> tuple[Tensor, Tensor]:
+        """`readable` marks the tokens that the regions read, if they read any."""
         if self.regions is None:
             return self.text.feed_forward(self.attention(self.text.attention(text, text, visible), regions)), regions
-        informed = self.attention(regions, text, visible) if two_way else regions
+        informed = regions if readable is None else self.attention(regions, text, readable)
         return self.text(self.attention(text, regions), visible), self.regions(informed)
 
 
@@ -133,11 +136,15 @@ class RegionEncoder(Encoder):
         self.whole = nn.Linear(sizes.feature_width, sizes.width) if sizes.image_in_words else None
         self.whole_norm = nn.LayerNorm(sizes.width, EPSILON) if sizes.image_in_words else nn.Identity()
         cells = [[x, y, x + 1, y + 1] for y in range(sizes.grid) for x in range(sizes.grid)]
-        self.corners = torch.tensor([[0, 0, sizes.grid, sizes.grid], *cells]) / sizes.grid
+        self.places = torch.tensor([[0, 0, sizes.grid, sizes.grid], *cells]) / sizes.grid
+        self.scale = 0.5
+        if sizes.region_input == "paper":
+            self.places[:, 2:] -= self.places[:, :2]
+            self.scale = 1.0
 
     def forward(self, features: Tensor) -> Tensor:
-        boxes = self.boxes_norm(self.boxes(self.corners.to(features.dtype)))
-        return self.run_layers((self.features_norm(self.features(features)) + boxes) / 2)
+        boxes = self.boxes_norm(self.boxes(self.places.to(features.dtype)))
+        return self.run_layers((self.features_norm(self.features(features)) + boxes) * self.scale)
 
     def for_words(self, features: Tensor) -> Tensor | float:
         return 0.0 if self.whole is None else self.whole_norm(self.whole(features[:, :1]))
@@ -185,15 +192,17 @@ class Ucm(nn.Module):
         self.regions = RegionEncoder(sizes)
         self.cross = nn.ModuleList(CrossLayer(sizes) for _ in range(sizes.cross_layers))
         self.heads = Heads(sizes)
+        self.regions_read_text = sizes.regions_read_text
 
     def forward(self, tokens: Tensor, present: Tensor, features: Tensor, two_way: bool) -> tuple[Tensor, Tensor]:
-        """The text and region outputs of one branch. `present` marks the tokens that are not padding."""
+        """The text and region outputs of one branch. Regions may read only the `present` tokens."""
         length = tokens.shape[1]
         visible = present[:, None] if two_way else torch.ones(1, length, length, dtype=torch.bool).tril()
         text, regions = self.text(tokens, visible), self.regions(features)
         text = text + self.regions.for_words(features)
+        readable = present[:, None] if two_way or self.regions_read_text else None
         for layer in self.cross:
-            text, regions = layer(text, regions, visible, two_way)
+            text, regions = layer(text, regions, visible, readable)
         return self.text.final_norm(text), self.regions.final_norm(regions)
 
     def word_logits(self, states: Tensor) -> Tensor:

@@ -2,7 +2,9 @@
 
 mod captions;
 mod demo;
+mod finetuning;
 mod mistakes;
 mod noise;
+mod paper;
 mod support;
 mod training;

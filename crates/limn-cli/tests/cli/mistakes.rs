@@ -19,7 +19,7 @@ fn a_mistake_gets_one_message_before_any_download_or_training() {
         ("train --clean data/clean.jsonl --set features.extractor=./nowhere", 2, "neither a folder nor a hub name"),
         ("train --clean data/clean.jsonl --noisy data/unlabelled.txt", 1, "it has no captions"),
         (
-            "train --clean data/clean.jsonl --noisy data/noisy.jsonl --set features.extractor=sketch",
+            "train --clean data/clean.jsonl --noisy data/noisy.jsonl --recipe demo --set coherence.signals=[\"siglip\"]",
             2,
             "needs SigLIP features",
         ),

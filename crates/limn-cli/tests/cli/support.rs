@@ -31,12 +31,13 @@ impl Folder {
         folder
     }
 
-    /// Adds `siglip/` and `bert/`: real layouts with random weights.
+    /// Adds a folder for each kind of pretrained model: real layouts with random weights.
     pub fn add_tiny_models(&self) {
-        for model in ["siglip", "bert"] {
+        for model in ["siglip", "bert", "dinov2", "detr", "lxmert"] {
             std::fs::create_dir(self.path(model)).unwrap();
             let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../limn/tests/fixtures");
-            for file in std::fs::read_dir(fixtures.join(model)).unwrap().flatten() {
+            for file in std::fs::read_dir(fixtures.join(model)).unwrap().flatten().filter(|file| file.path().is_file())
+            {
                 std::fs::copy(file.path(), self.path(model).join(file.file_name())).unwrap();
             }
         }

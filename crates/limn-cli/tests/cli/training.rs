@@ -85,9 +85,9 @@ fn init_keeps_what_was_learnt_and_adds_a_new_style() {
     // Untrained, it would not get a word right.
     let frozen = folder.json(&format!("{command} --out frozen --set train.learning_rate=0"));
     assert!(frozen[0]["bleu1"].as_f64().unwrap() > 30.0, "{frozen:?}");
-    folder.json(&format!("{command} --out second --set train.min_steps=200"));
+    folder.json(&format!("{command} --out second --set train.min_steps=400 --set train.validations=1"));
     assert_eq!(folder.json("caption second data/images/val-00000.png --style french")[0]["caption"], "zut alors");
-    folder.assert_fails(&format!("{command} --out third --set model.inner=8"), 2, "--init needs");
+    folder.assert_fails(&format!("{command} --out third --set model.inner=8"), 2, "that run's [model] keys");
 }
 
 #[test]

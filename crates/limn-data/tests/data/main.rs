@@ -2,6 +2,7 @@
 
 mod files;
 mod images;
+mod published;
 mod scenes;
 mod sources;
 mod store;

@@ -6,7 +6,7 @@ use proptest::prelude::*;
 use serde_json::json;
 use tempfile::{TempDir, tempdir};
 
-fn put(dir: &TempDir, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
+pub fn put(dir: &TempDir, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     let path = dir.path().join(name);
     fs::create_dir_all(path.parent().unwrap()).unwrap();
     fs::write(&path, bytes).unwrap();
@@ -23,7 +23,7 @@ fn paths(source: &Path, images: Option<&Path>) -> Vec<PathBuf> {
 }
 
 fn text(text: &str, style: &str) -> Text {
-    Text { text: text.into(), style: style.into(), answer: None, bounds: None }
+    Text::new(text, style)
 }
 
 #[test]
@@ -80,10 +80,10 @@ fn an_overlong_line_is_skipped_whole() {
 fn a_file_of_another_kind_is_one_error() {
     let dir = tempdir().unwrap();
     let cases: [(&[u8], &str); 8] = [
-        (b"{\n  \"image\": \"a.jpg\"\n}", "one JSON document"),
-        (b"[\n{\"image\": \"a.jpg\"}\n]", "one JSON document"),
-        (br#"[{"image": "a.jpg"}]"#, "one JSON document"),
-        (br#"{"images": [], "annotations": []}"#, "no `image` key"),
+        (b"{\n  \"image\": \"a.jpg\"\n}", "this JSON is not COCO"),
+        (b"[\n{\"image\": \"a.jpg\"},\n", "not valid JSON"),
+        (br#"[{"photo": "a.jpg"}]"#, "this JSON is not COCO"),
+        (b"{\"photo\": \"a.jpg\"}\n{}", "no `image` key"),
         (b"caption,image\na dog,a.jpg\na cat,b.jpg", "table"),
         (b"a.jpg#0\tA dog .", "table"),
         (b"Some notes\nabout\nlogo.png", "neither an image path"),
@@ -91,7 +91,7 @@ fn a_file_of_another_kind_is_one_error() {
     ];
     for (bytes, problem) in cases {
         let message = Source::open(&put(&dir, "data.jsonl", bytes), None).unwrap_err().to_string();
-        assert!(message.contains("data.jsonl:1: ") && message.contains(problem), "{message}");
+        assert!(message.contains("data.jsonl:") && message.contains(problem), "{message}");
     }
     let gone = dir.path().join("gone");
     assert!(Source::open(&gone, None).unwrap_err().to_string().contains("gone does not exist"));

@@ -1,6 +1,7 @@
 //! Writing texts for images.
 
 mod cache;
+mod consensus;
 mod rules;
 mod search;
 mod uncached;
@@ -11,6 +12,7 @@ use rand::Rng;
 use serde::{Deserialize, Serialize};
 
 use self::cache::{Decoder, Extension};
+pub(crate) use self::search::likeliest;
 use self::search::{Search, Sequence, Strategy};
 use self::uncached::UncachedDecoder;
 use crate::error::Result;
@@ -48,6 +50,7 @@ pub struct Caption {
 }
 
 /// A model, set up to write `count` texts of one style for each image.
+#[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub device: &'a Device,
     pub model: &'a Model,

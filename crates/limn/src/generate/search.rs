@@ -75,12 +75,11 @@ impl Search {
         let mut candidates = Vec::new();
         for (index, Hypothesis { sequence, likeliest_end, .. }) in live.iter_mut().enumerate() {
             let row = log_probabilities.row(first_row + index);
-            let allowed = |token| allows(vocabulary, &sequence.pieces, token);
-            if likeliest_end.is_none_or(|end| row[SEP] > end.log_probability) && allowed(SEP) {
+            if likeliest_end.is_none_or(|end| row[SEP] > end.log_probability) && allows(vocabulary, &sequence.pieces, SEP) {
                 let of_sequence = sequence.log_probability + row[SEP];
                 *likeliest_end = Some(End { pieces: sequence.pieces.len(), log_probability: row[SEP], of_sequence });
             }
-            let tokens = likeliest(row, wanted, allowed).into_iter();
+            let tokens = likeliest(vocabulary, &sequence.pieces, row, wanted).into_iter();
             candidates.extend(tokens.map(|token| (index, token, sequence.log_probability + row[token])));
         }
         candidates.sort_by(|a, b| b.2.total_cmp(&a.2));
@@ -134,8 +133,8 @@ pub fn run(
     searches.into_iter().map(finish).collect()
 }
 
-/// The `count` allowed tokens with the highest values, best first.
-fn likeliest(row: &[f32], count: usize, allowed: impl Fn(usize) -> bool) -> Vec<usize> {
+/// Of the tokens that may follow `pieces`, the `count` with the highest values in `row`, best first.
+pub fn likeliest(vocabulary: &Vocabulary, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
     const CHUNK: usize = 32;
     let (mut best, mut bar): (Vec<usize>, _) = (Vec::new(), f32::NEG_INFINITY);
     for (index, chunk) in row.chunks(CHUNK).enumerate() {
@@ -144,7 +143,7 @@ fn likeliest(row: &[f32], count: usize, allowed: impl Fn(usize) -> bool) -> Vec<
             continue;
         }
         for (&value, token) in chunk.iter().zip(index * CHUNK..) {
-            if value > bar && allowed(token) {
+            if value > bar && allows(vocabulary, pieces, token) {
                 best.insert(best.partition_point(|&other| row[other] >= value), token);
                 best.truncate(count);
                 if best.len() == count {

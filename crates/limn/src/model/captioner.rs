@@ -5,6 +5,7 @@ use std::collections::HashMap;
 use limn_data::ContentKey;
 use limn_engine::{Device, ParamId, Params, Tape, Tensor};
 
+use super::answer_fit::AnswerFit;
 use super::architecture::{Architecture, Kind};
 use super::heads::{AnswerHead, Heads, WordHead};
 use super::statistics::{Statistics, column_means};
@@ -25,6 +26,7 @@ pub struct Model {
     pub words: WordHead,
     /// A plain transformer has none.
     pub heads: Option<Heads>,
+    pub answer_fit: Option<AnswerFit>,
 }
 
 impl Model {
@@ -45,7 +47,7 @@ impl Model {
         let heads = (architecture.kind == Kind::Ucm)
             .then(|| Heads::new(&mut builder, &architecture, vocabulary.answers().len(), layout));
         let statistics = Statistics::new(&architecture, layout);
-        Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, words, heads }
+        Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, words, heads, answer_fit: None }
     }
 
     /// Adds the head that judges a statement about two images, unless the model has it or is no UCM.
@@ -143,6 +145,7 @@ impl Model {
             }
         }
         self.statistics = earlier.statistics.clone();
+        self.answer_fit = earlier.answer_fit.clone().filter(|_| self.vocabulary.answers() == earlier.vocabulary.answers());
     }
 }
 

@@ -1,5 +1,6 @@
 //! The small model that limn trains.
 
+mod answer_fit;
 mod architecture;
 mod captioner;
 mod heads;
@@ -9,6 +10,7 @@ mod statistics;
 mod storage;
 mod ucm;
 
+pub use answer_fit::AnswerFit;
 pub use architecture::{Architecture, Kind};
 pub use captioner::Model;
 pub use heads::Heads;

@@ -64,6 +64,11 @@ impl Statistics {
         usize::from(!(matches!(self.layout.kind, Regions::Grid(_)) && row.is_multiple_of(self.layout.regions())))
     }
 
+    /// What a grid's whole-image feature is multiplied by.
+    pub(super) fn whole_scale(&self) -> &[f32] {
+        self.values.get(self.scale).row(0)
+    }
+
     /// Takes whole images' features.
     pub fn standardise(&self, features: &mut [f32]) {
         features.par_chunks_mut(self.layout.row()).with_min_len(64).enumerate().for_each(|(index, row)| {

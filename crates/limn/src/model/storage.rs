@@ -5,6 +5,7 @@ use std::path::Path;
 use limn_data::ContentKey;
 use serde::{Deserialize, Serialize};
 
+use super::answer_fit::AnswerFit;
 use super::architecture::Architecture;
 use super::captioner::Model;
 use crate::error::{Error, Result};
@@ -18,6 +19,7 @@ const FORMAT: u32 = 1;
 const CARD: &str = "model.json";
 const WEIGHTS: &str = "model.safetensors";
 const STATISTICS: &str = "statistics.";
+const ANSWER_FIT: &str = "answers.";
 
 #[derive(Serialize, Deserialize)]
 struct Card {
@@ -25,18 +27,22 @@ struct Card {
     weights_hash: ContentKey,
     architecture: Architecture,
     pair_head: bool,
+    answer_fit: bool,
     extractor: ExtractorSpec,
     vocabulary: Vocabulary,
 }
 
 impl Model {
     pub fn save(&self, folder: &Path) -> Result<()> {
-        weights::save(&folder.join(WEIGHTS), &[("", &self.params), (STATISTICS, &self.statistics.values)], None)?;
+        let mut groups = vec![("", &self.params), (STATISTICS, &self.statistics.values)];
+        groups.extend(self.answer_fit.as_ref().map(|fit| (ANSWER_FIT, &fit.values)));
+        weights::save(&folder.join(WEIGHTS), &groups, None)?;
         let card = Card {
             format: FORMAT,
             weights_hash: Self::weights_hash(folder)?,
             architecture: self.architecture.clone(),
             pair_head: self.judges_pairs(),
+            answer_fit: self.answer_fit.is_some(),
             extractor: self.extractor.clone(),
             vocabulary: self.vocabulary.clone(),
         };
@@ -65,6 +71,10 @@ impl Model {
         let file = WeightFile::open(&path)?;
         file.load_saved("", &mut model.params)?;
         file.load_saved(STATISTICS, &mut model.statistics.values)?;
+        if card.answer_fit {
+            let fit = AnswerFit::zeros(&model);
+            file.load_saved(ANSWER_FIT, &mut model.answer_fit.insert(fit).values)?;
+        }
         Ok(model)
     }
 }

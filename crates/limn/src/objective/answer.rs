@@ -8,7 +8,7 @@ use limn_engine::{Device, Tape, Tensor};
 use serde::{Deserialize, Serialize};
 
 use super::masking::hide_regions;
-use super::{Losses, Objective, Visit};
+use super::{Losses, NEVER, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
 use crate::model::{Model, Prompt};
@@ -44,6 +44,7 @@ impl Question {
 /// How a model is asked: the same in fine-tuning and afterwards.
 #[derive(Clone, Copy)]
 pub struct Answering<'a> {
+    pub device: &'a Device,
     pub bank: &'a FeatureBank,
     /// Whether a question has its condition flag. A statement never has one.
     pub flag: bool,
@@ -71,12 +72,29 @@ impl Answering<'_> {
         Ok(Question { tokens: vocabulary.encode(&text.text, flag, max_tokens), second_image, scores })
     }
 
+    /// A row for each question. With a `random` stream, some regions are hidden.
+    fn logits(&self, model: &Model, tape: &Tape, visits: &[Visit<Question>], random: Option<&mut Random>) -> Result<Tensor> {
+        const CHECKED: &str = "the model's heads are checked before it is asked";
+        let (heads, (images, prompts)) = (model.heads.as_ref().expect(CHECKED), prompts(visits));
+        let mut features = model.features(self.bank, &images)?;
+        let fits = model.answer_fit.as_ref().map(|fit| fit.of(self.device, model, &features));
+        if let Some(random) = random {
+            hide_regions(&mut features, model.extractor.layout, self.region_mask, random);
+        }
+        let (text, _) = model.ucm.joint(tape, &model.ucm.encode_images(tape, &features), &prompts, false, false);
+        let pooled = heads.pool(tape, &tape.gather(&text, &Prompt::starts(&prompts)));
+        if are_pairs(visits) {
+            return Ok(heads.verdicts(tape, &pooled).expect(CHECKED));
+        }
+        let logits = heads.answers(tape, &pooled).expect(CHECKED);
+        let Some(fits) = fits else { return Ok(logits) };
+        Ok(tape.scaled_sum(&logits, &tape.gather(&fits, &Vec::from_iter(prompts.iter().map(|prompt| prompt.image))), 1.0))
+    }
+
     /// Each question's likeliest answer, with its probability. The questions are all of pairs, or none is.
-    pub fn answer(&self, device: &Device, model: &Model, visits: &[Visit<Question>]) -> Result<Vec<(String, f32)>> {
-        let tape = Tape::inference(device, &model.params);
-        let (images, prompts) = prompts(visits);
-        let (logits, is_pair) =
-            (logits(model, &tape, &model.features(self.bank, &images)?, visits, &prompts), are_pairs(visits));
+    pub fn answer(&self, model: &Model, visits: &[Visit<Question>]) -> Result<Vec<(String, f32)>> {
+        let tape = Tape::inference(self.device, &model.params);
+        let (logits, is_pair) = (self.logits(model, &tape, visits, None)?, are_pairs(visits));
         let likelihoods = tape.detached_log_softmax(logits.clone());
         let best = (0..logits.rows()).map(|row| {
             let (class, logit) =
@@ -102,10 +120,7 @@ impl Objective for Answering<'_> {
         visits: &[Visit<Question>],
         random: &mut Random,
     ) -> Result<Losses> {
-        let (images, prompts) = prompts(visits);
-        let mut features = model.features(self.bank, &images)?;
-        hide_regions(&mut features, model.extractor.layout, self.region_mask, random);
-        let logits = logits(model, tape, &features, visits, &prompts);
+        let logits = self.logits(model, tape, visits, Some(random))?;
         let (count, classes) = (logits.rows(), logits.cols());
         let mut targets = vec![0.0; count * classes];
         for (row, question) in targets.chunks_mut(classes).zip(visits.iter().flat_map(|visit| &visit.texts)) {
@@ -114,8 +129,6 @@ impl Objective for Answering<'_> {
         if self.loss == AnswerLoss::Sigmoid && !are_pairs(visits) {
             return Ok(Losses::from([("answer", tape.binary_cross_entropy(logits, &targets, 1.0 / count as f32))]));
         }
-        // So low that its probability is exactly zero, yet finite.
-        const NEVER: f32 = -1e4;
         targets.iter_mut().for_each(|score| *score = if *score > 0.0 { score.ln() } else { NEVER });
         let shares = tape.detached_log_softmax(tape.constant(&targets, classes));
         Ok(Losses::from([("answer", tape.kl_divergence(logits, &shares, &vec![1.0 / count as f32; count]))]))
@@ -137,12 +150,4 @@ fn prompts<'a>(visits: &[Visit<'a, Question>]) -> (Vec<ContentKey>, Vec<Prompt<'
         }
     }
     (images, prompts)
-}
-
-fn logits(model: &Model, tape: &Tape, features: &[f32], visits: &[Visit<Question>], prompts: &[Prompt]) -> Tensor {
-    const CHECKED: &str = "the model's heads are checked before it is asked";
-    let heads = model.heads.as_ref().expect(CHECKED);
-    let (text, _) = model.ucm.joint(tape, &model.ucm.encode_images(tape, features), prompts, false, false);
-    let pooled = heads.pool(tape, &tape.gather(&text, &Prompt::starts(prompts)));
-    if are_pairs(visits) { heads.verdicts(tape, &pooled) } else { heads.answers(tape, &pooled) }.expect(CHECKED)
 }

@@ -13,6 +13,9 @@ use crate::error::Result;
 use crate::model::Model;
 use crate::seed::Random;
 
+/// A logit so low that its probability is exactly zero, yet finite.
+const NEVER: f32 = -1e4;
+
 /// Each loss by name, before its weight.
 pub type Losses = std::collections::BTreeMap<&'static str, f32>;
 

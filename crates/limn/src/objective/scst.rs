@@ -1,15 +1,15 @@
 //! Self-critical sequence training (Rennie et al. 2017): captions are sampled, and those with a higher CIDEr-D than the
 //! image's other samples are made likelier.
 
-use limn_engine::{Device, Tape};
+use limn_engine::{Device, Tape, Tensor};
 use limn_metrics::Reward;
 use rand::Rng;
 use rayon::prelude::*;
 
-use super::{Losses, Objective, Visit};
+use super::{Losses, NEVER, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
-use crate::generate::{Decoding, Writer};
+use crate::generate::{Decoding, Writer, likeliest};
 use crate::model::{Model, Prompt};
 use crate::seed::Random;
 use crate::text::{CLS, SEP};
@@ -62,9 +62,24 @@ impl Objective for SelfCritical<'_> {
         weights.iter_mut().for_each(|weight| *weight /= tokens);
         let prompts: Vec<Prompt> = sentences.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
         let logits = model.next_word_logits(tape, &model.look(tape, &features), &prompts);
+        let logits = tape.scaled_sum(&logits, &self.unsampled(model, &logits, &prompts), 1.0);
         let loss = tape.cross_entropy(logits, &Prompt::predicted(&prompts), &weights, 0.0);
         let reward = rewards.iter().flatten().sum::<f32>() / sentences.len() as f32;
         Ok(Losses::from([("policy", loss), ("reward", reward)]))
+    }
+}
+
+impl SelfCritical<'_> {
+    /// [`NEVER`] for each token that sampling could not have drawn. The gradient must be that of the distribution that
+    /// was sampled: otherwise probability drains into tokens that no reward ever reaches, and training oscillates.
+    fn unsampled(&self, model: &Model, logits: &Tensor, sentences: &[Prompt]) -> Tensor {
+        let steps = sentences.iter().flat_map(|sentence| (2..sentence.tokens.len()).map(|at| (&sentence.tokens[2..at], sentence.tokens[at])));
+        let mut offsets = vec![NEVER; logits.values().len()];
+        offsets.par_chunks_mut(logits.cols()).zip(steps.collect::<Vec<_>>()).enumerate().for_each(|(row, (offsets, (before, drawn)))| {
+            let possible = likeliest(&model.vocabulary, before, logits.row(row), self.top_k);
+            possible.into_iter().chain([drawn]).for_each(|token| offsets[token] = 0.0);
+        });
+        Tensor::new(self.device, &offsets, logits.cols())
     }
 }
 

@@ -33,15 +33,14 @@ pub struct AnswerLine {
 }
 
 /// How a run that was fine-tuned for `task`, or not at all, has learnt to be asked.
-pub fn answering<'a>(bank: &'a FeatureBank, recipe: &Recipe, task: Option<Task>) -> Answering<'a> {
+pub fn answering<'a>(context: &'a Context, bank: &'a FeatureBank, recipe: &Recipe, task: Option<Task>) -> Answering<'a> {
     let (settings, is_tuned) = (&recipe.finetune, matches!(task, Some(Task::Vqa | Task::Gqa)));
     let loss = if is_tuned { settings.answer_loss } else { AnswerLoss::Softmax };
-    Answering { bank, flag: settings.flag || !is_tuned, loss, region_mask: settings.region_mask }
+    Answering { device: &context.device, bank, flag: settings.flag || !is_tuned, loss, region_mask: settings.region_mask }
 }
 
 /// The answer to each photo's one text. `done` is told of each finished batch's size.
 pub fn answer(
-    context: &Context,
     model: &Model,
     answering: Answering,
     photos: &[Photo],
@@ -57,7 +56,7 @@ pub fn answer(
         let visits = questions
             .chunk_by(|a, b| a.0 == b.0)
             .map(|asked| Visit { image: asked[0].0, texts: asked.iter().map(|(_, question)| question).collect() });
-        let answers = answering.answer(&context.device, model, &visits.collect::<Vec<_>>())?;
+        let answers = answering.answer(model, &visits.collect::<Vec<_>>())?;
         lines.extend(batch.iter().zip(answers).map(|(Photo { record, .. }, (answer, confidence))| {
             let path = |image: &ImageRef| image.path.display().to_string();
             let (image, second_image) = (path(&record.image), record.second_image.as_ref().map(path));
@@ -124,7 +123,7 @@ impl Captioner {
     /// The photos' features must be in `bank`.
     pub(super) fn answer(&self, context: &Context, bank: &FeatureBank, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
         let (task, answering) =
-            (context.task("answers", photos.len()), answering(bank, &self.run.recipe, self.run.task()));
-        answer(context, &self.model, answering, photos, |done| task.advance(done))
+            (context.task("answers", photos.len()), answering(context, bank, &self.run.recipe, self.run.task()));
+        answer(&self.model, answering, photos, |done| task.advance(done))
     }
 }

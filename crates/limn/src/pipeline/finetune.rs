@@ -17,8 +17,8 @@ use super::teach::word_pieces;
 use super::training_data::{TrainingData, hold_out, texts};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::features::ExtractorSpec;
-use crate::model::{Kind, Model};
+use crate::features::{ExtractorSpec, TextModel, TextVectors};
+use crate::model::{AnswerFit, Kind, Model};
 use crate::objective::answer::Answering;
 use crate::objective::pretrain::{Pretraining, Settings, Weights};
 use crate::objective::scst::SelfCritical;
@@ -51,7 +51,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
     let ([data, validation], mut bank) = photos::gather(context, &recipe.features, sources)?;
     base.model.expect_heir(&recipe.model, bank.spec())?;
     let data = sort(context, *task, data, validation, &base.run.trained_images()?)?;
-    let start = starting_model(context, job, base.model, &data, bank.spec().clone())?;
+    let mut start = starting_model(context, job, base.model, &data, bank.spec().clone())?;
 
     let origin = Model::weights_hash(&base.folder)?;
     let style = if task.writes_captions() { &data.style } else { base.run.style() };
@@ -63,11 +63,17 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         calibration_set::save(&run, &bank, &calibration_set::choose(&data))?;
         Exam::of_captions(context, &data)
     } else {
-        Exam::Answers(answering(&bank, recipe, Some(*task)))
+        Exam::Answers(answering(context, &bank, recipe, Some(*task)))
     };
 
     let mut stages = Stages { context, bank: &bank, data: &data, run, exam };
-    stages.complete(START, |_| Ok(start))?;
+    stages.complete(START, |stages| {
+        let wants_fit = matches!(task, Task::Vqa | Task::Gqa) && bank.spec().is_siglip();
+        if wants_fit {
+            start.answer_fit = (recipe.finetune.answer_fit > 0.0).then(|| fit_answers(stages, &start)).transpose()?;
+        }
+        Ok(start)
+    })?;
     stages.complete(&task.to_string(), |stages| {
         let mut model = stages.run.model(Some(START))?;
         let TaskSchedule { epochs, batch_size, pass_size, learning_rate } = *recipe.finetune.schedule(*task);
@@ -169,6 +175,20 @@ fn starting_model(
     }
     model.inherit(&base);
     Ok(model)
+}
+
+fn fit_answers(stages: &Stages, model: &Model) -> Result<AnswerFit> {
+    const TEXTS_AT_ONCE: usize = 256;
+    let (context, answers) = (stages.context, model.vocabulary.answers());
+    let mut encoder = TextVectors::open(context, TextModel::Siglip, &model.extractor.source)?;
+    let (task, mut vectors) = (context.task("embedding answers", answers.len()), Vec::new());
+    for answers in answers.chunks(TEXTS_AT_ONCE) {
+        vectors.extend(encoder.embed(&context.device, &Vec::from_iter(answers.iter().map(String::as_str)))?);
+        task.advance(answers.len());
+    }
+    let (mut sample, _) = stages.sample()?;
+    model.statistics.standardise(&mut sample);
+    Ok(AnswerFit::new(&context.device, model, &vectors, &sample, stages.run.recipe.finetune.answer_fit as f32))
 }
 
 fn learn_answers(

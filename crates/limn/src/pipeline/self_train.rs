@@ -99,7 +99,11 @@ fn label(
     for (style, count) in styles {
         let flag = model.vocabulary.flag(style)?;
         let writer = Writer { seed, ..stages.writer(model, style, count, &settings.decode) };
-        let written = writer.write(stages.bank, &photos::keys(photos), |done| task.advance(done))?;
+        let (keys, done) = (photos::keys(photos), |done| task.advance(done));
+        let written = match settings.consensus {
+            samples @ 1.. if style == main_style => writer.write_by_consensus(stages.bank, &keys, samples, done)?,
+            _ => writer.write(stages.bank, &keys, done)?,
+        };
         for ((photo, example), captions) in photos.iter().zip(&mut pseudo).zip(written) {
             for caption in captions.into_iter().filter(|caption| !caption.cut_short) {
                 let tokens = model.vocabulary.encode(&caption.text, flag, model.architecture.max_tokens);

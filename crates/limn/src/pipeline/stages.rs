@@ -4,6 +4,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use limn_metrics::paired_bootstrap;
+use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
 use super::ask::answer;
@@ -20,6 +21,7 @@ use crate::generate::{Decoding, Writer};
 use crate::model::Model;
 use crate::objective::Objective;
 use crate::objective::pretrain::Pretraining;
+use crate::seed::{self, Random};
 use crate::text::Sentence;
 use crate::train::{self, EpochReport, Example, Lesson, Schedule};
 
@@ -28,6 +30,7 @@ pub const TEACHER: &str = "teacher";
 /// The folder of a stage's checkpoints, which goes when the stage is finished.
 const SCRATCH: &str = "unfinished";
 const VALIDATION: &str = "validation.jsonl";
+const SAMPLE_IMAGES: usize = 1000;
 
 pub struct Stages<'a> {
     pub context: &'a Context,
@@ -104,6 +107,13 @@ impl Stages<'_> {
         })
     }
 
+    /// The raw features of enough clean images to fit statistics on, and the stream that chose them.
+    pub fn sample(&self) -> Result<(Vec<f32>, Random)> {
+        let mut random = seed::stream(self.run.recipe.seed, "statistics");
+        let keys: Vec<_> = self.data.clean.choose_multiple(&mut random, SAMPLE_IMAGES).map(|photo| photo.key).collect();
+        Ok((self.bank.read(&keys)?, random))
+    }
+
     /// The schedule of one of several rounds, which share the recipe's least number of steps.
     pub fn round_schedule(&self, rounds: usize, epochs: usize, learning_rate: f64) -> Schedule {
         let train = &self.run.recipe.train;
@@ -121,7 +131,7 @@ impl Stages<'_> {
     fn validation_lines(&self, model: &Model) -> Result<Vec<Line>> {
         let TrainingData { validation, style, .. } = self.data;
         if let Exam::Answers(answering) = self.exam {
-            return Ok(answer(self.context, model, answering, validation, drop)?
+            return Ok(answer(model, answering, validation, drop)?
                 .into_iter()
                 .map(Line::Answer)
                 .collect());

@@ -1,7 +1,5 @@
 //! The first stage: a model that learns from the clean data alone.
 
-use rand::seq::IndexedRandom;
-
 use super::stages::{Stages, TEACHER, examples};
 use super::training_data::texts;
 use crate::context::Context;
@@ -9,11 +7,8 @@ use crate::error::Result;
 use crate::model::{Model, Start};
 use crate::pretrained::hub;
 use crate::recipe::Recipe;
-use crate::seed;
 use crate::text::{Pieces, SEP, Vocabulary};
 
-/// Images that the features' statistics are fitted on.
-const SAMPLE_IMAGES: usize = 1000;
 /// The `text.pieces` that leaves words whole.
 const WHOLE_WORDS: &str = "words";
 
@@ -54,10 +49,8 @@ pub fn teach(stages: &mut Stages, pieces: &Pieces, origin: &Origin) -> Result<()
         let mut model = Model::new(recipe.model.clone(), vocabulary, bank.spec().clone(), recipe.seed);
         origin.initialise(&mut model)?;
         if earlier.is_none() {
-            let mut random = seed::stream(recipe.seed, "statistics");
-            let sample: Vec<_> =
-                data.clean.choose_multiple(&mut random, SAMPLE_IMAGES).map(|photo| photo.key).collect();
-            model.statistics.fit(&context.device, bank.read(&sample)?, &mut random);
+            let (sample, mut random) = stages.sample()?;
+            model.statistics.fit(&context.device, sample, &mut random);
         }
         let examples = examples(&model, &data.clean)?;
         let cut =

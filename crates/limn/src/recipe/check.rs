@@ -45,6 +45,7 @@ impl Recipe {
         within("model.text_layers", model.text_layers, 0..=100)?;
         within("model.region_layers", model.region_layers, 0..=100)?;
         within("model.max_tokens", model.max_tokens, 4..=4096)?;
+        within("self_train.consensus", self_train.consensus, 0..=Decoding::MOST)?;
         within("self_train.dense", self_train.dense, 0..=Decoding::MOST)?;
         for (key, share) in [
             ("model.dropout", model.dropout),
@@ -67,6 +68,7 @@ impl Recipe {
         for (key, amount) in [
             ("train.learning_rate", train.learning_rate),
             ("train.weight_decay", train.weight_decay),
+            ("finetune.answer_fit", finetune.answer_fit),
             ("codistill.learning_rate", codistill.learning_rate),
             ("codistill.distill_weight", codistill.distill_weight),
             ("self_train.learning_rate", self_train.learning_rate),

@@ -45,6 +45,7 @@ impl FromStr for Task {
 pub struct Finetuning {
     pub flag: bool,
     pub answer_loss: AnswerLoss,
+    pub answer_fit: f64,
     pub region_mask: f64,
     pub samples: usize,
     pub top_k: usize,

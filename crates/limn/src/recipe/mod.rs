@@ -80,6 +80,7 @@ pub struct SelfTraining {
     pub min_confidence: f64,
     pub captions: usize,
     pub dense: usize,
+    pub consensus: usize,
     pub epochs: usize,
     pub learning_rate: f64,
     pub labelled_share: f64,

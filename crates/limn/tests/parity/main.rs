@@ -1,6 +1,7 @@
 //! limn against PyTorch, on the fixtures that `reference/make_fixtures.py` writes.
 
 mod codistill;
+mod lxmert;
 mod pretrained;
 mod ucm;
 

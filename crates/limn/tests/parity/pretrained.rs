@@ -1,5 +1,5 @@
 use limn::Context;
-use limn::features::{Extractor, TextModel, TextVectors};
+use limn::features::{Extractor, Settings, TextModel, TextVectors};
 use limn::nn::weights::WeightFile;
 use limn_data::Picture;
 use limn_engine::Device;
@@ -7,17 +7,24 @@ use limn_engine::Device;
 use crate::{fixture, read, relative_error};
 
 #[test]
-fn siglip_features_match_transformers() {
-    let expected = WeightFile::open(&fixture("siglip/expected.safetensors")).unwrap();
-    let context = Context::quiet("unused".into());
-    let extractor = Extractor::find(&context, fixture("siglip").to_str().unwrap(), 2).unwrap().load().unwrap();
-    let bytes: Vec<u8> = read(&expected, "pictures", 2 * 1200).into_iter().map(|value| value as u8).collect();
-    let prepared: Vec<_> =
-        bytes.chunks(1200).map(|rgb| extractor.prepare(&Picture::from_rgb(20, 20, rgb.to_vec()))).collect();
-    for (device, tolerance) in [(Device::f32(), 1e-5), (Device::fastest(), 2e-2)] {
-        let features = extractor.extract(&device, prepared.clone()).concat();
-        let error = relative_error(&features, &read(&expected, "features", features.len()));
-        assert!(error < tolerance, "{:?}: {error}", device.precision());
+fn each_extractors_regions_match_transformers() {
+    for (name, size, (count, width, height)) in
+        [("siglip", 0, (2, 20, 20)), ("dinov2", 20, (2, 20, 20)), ("detr", 45, (1, 70, 45))]
+    {
+        let expected = WeightFile::open(&fixture(name).join("expected.safetensors")).unwrap();
+        let settings = Settings { extractor: fixture(name).display().to_string(), grid: 2, regions: 4, size };
+        let network = Extractor::find(&Context::quiet("unused".into()), &settings).unwrap().load().unwrap().unwrap();
+        let len = (width * height * 3) as usize;
+        let bytes: Vec<u8> = read(&expected, "pictures", count * len).into_iter().map(|value| value as u8).collect();
+        let pictures: Vec<_> =
+            bytes.chunks(len).map(|rgb| network.prepare(&Picture::from_rgb(width, height, rgb.to_vec()))).collect();
+        // In bf16, a random detector's queries may be ranked in another order.
+        for (device, tolerance) in [(Device::f32(), 1e-5), (Device::fastest(), if name == "detr" { 0.2 } else { 0.02 })]
+        {
+            let features = network.extract(&device, &pictures).concat();
+            let error = relative_error(&features, &read(&expected, "features", features.len()));
+            assert!(error < tolerance, "{name} in {:?}: {error}", device.precision());
+        }
     }
 }
 

@@ -23,6 +23,7 @@ impl Case {
         let json: Value = serde_json::from_slice(&std::fs::read(fixture(&format!("{name}.json"))).unwrap()).unwrap();
         let mut sizes = json["sizes"].clone();
         (sizes["dropout"], sizes["feature_dropout"]) = (json!(0), json!(0));
+        sizes["standardise"] = json!(false);
         let layout: Layout = from_value(json!({ "grid": sizes["grid"], "width": sizes["feature_width"] })).unwrap();
         let vocabulary = json!({
             "styles": ["caption", "question"],
@@ -74,7 +75,7 @@ fn pretraining(name: &str) -> (Case, Batch, Settings) {
 
 #[test]
 fn every_loss_and_every_weights_gradient_matches_the_twin() {
-    for name in ["ucm-pre", "ucm-post"] {
+    for name in ["ucm-pre", "ucm-paper"] {
         let (case, batch, settings) = pretraining(name);
         for (device, tolerance) in [(Device::f32(), 1e-4), (Device::baseline(), 1e-4), (Device::fastest(), 0.1)] {
             let untouched = case.check(&device, tolerance, |tape| add_losses(&case.model, tape, &batch, &settings));
