@@ -10,22 +10,30 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image
 from torch import Tensor
 from transformers import (
     AutoTokenizer,
     BertModel,
     DetrForObjectDetection,
-    DetrImageProcessorPil,
     Dinov2Model,
     SiglipModel,
 )
 
-from photos import SIGLIP, detr_regions, dinov2_features, extract, find_or_draw, imagenet_pixels, squashed
+from photos import (
+    DETR,
+    DINOV2,
+    SIGLIP,
+    detr_pixels,
+    detr_regions,
+    dinov2_features,
+    extract,
+    find_or_draw,
+    imagenet_pixels,
+    squashed,
+)
 from texts import bert_vectors, siglip_vectors
 
 LEAST_COSINE = 0.999
-DINOV2, DETR = "facebook/dinov2-small", "facebook/detr-resnet-50"
 BERTS = {"first": "google-bert/bert-base-uncased", "mean": "sentence-transformers/all-MiniLM-L6-v2"}
 TEXTS = [
     "A dog runs on the beach .",
@@ -58,9 +66,8 @@ def check_grid(limn: Path, model: str, paths: list[Path], expected: Tensor) -> b
 
 def check_detr(limn: Path, paths: list[Path]) -> list[bool]:
     """Queries that are about as confident may swap places, so each is compared with the nearest of transformers'."""
-    model, processor = DetrForObjectDetection.from_pretrained(DETR), DetrImageProcessorPil.from_pretrained(DETR)
-    pixels = [processor(Image.open(path).convert("RGB"), return_tensors="pt").pixel_values for path in paths]
-    expected = torch.stack([detr_regions(model, picture, model.config.num_queries) for picture in pixels])
+    model = DetrForObjectDetection.from_pretrained(DETR)
+    expected = torch.stack([detr_regions(model, picture, model.config.num_queries) for picture in detr_pixels(paths)])
     results = []
     for precision, least in ("f32", LEAST_COSINE), ("auto", 0.99):
         actual = limn_features(limn, DETR, paths, ["--precision", precision]).view(len(paths), -1, expected.shape[-1])

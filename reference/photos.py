@@ -8,8 +8,10 @@ import numpy as np
 import torch
 from PIL import Image, ImageDraw, ImageFilter
 from torch import Tensor, nn
+from transformers import DetrImageProcessorPil
 
 SIGLIP = "google/siglip-base-patch16-224"
+DINOV2, DETR = "facebook/dinov2-small", "facebook/detr-resnet-50"
 BATCH = 8
 
 
@@ -46,9 +48,14 @@ def imagenet_pixels(pictures: Tensor) -> Tensor:
     return scaled.permute(0, 3, 1, 2)
 
 
+def detr_pixels(paths: list[Path]) -> Iterator[Tensor]:
+    processor = DetrImageProcessorPil()
+    return (processor(Image.open(path).convert("RGB"), return_tensors="pt").pixel_values for path in paths)
+
+
 def squashed(paths: list[Path]) -> Tensor:
     pictures = [Image.open(path).convert("RGB").resize((224, 224), Image.Resampling.BICUBIC) for path in paths]
-    return torch.from_numpy(np.stack(pictures))
+    return torch.from_numpy(np.array(pictures))
 
 
 def extract(tower: nn.Module, paths: list[Path]) -> Iterator[Tensor]:

@@ -10,6 +10,7 @@ use limn::Event;
 use crate::output::one_line;
 
 const TEMPLATE: &str = "{msg} [{bar:30}] {pos}/{len}, {eta} left";
+const COUNT_TEMPLATE: &str = "{msg} {pos}";
 const FIRST_LOG_LINE: Duration = Duration::from_secs(5);
 const LOG_INTERVAL: Duration = Duration::from_secs(30);
 
@@ -26,7 +27,8 @@ impl Progress {
         let mut current = self.0.lock().expect("showing progress does not panic");
         match (event, current.as_mut()) {
             (Event::Started { task, total }, _) => {
-                let style = ProgressStyle::with_template(TEMPLATE).expect("a valid template").progress_chars("=> ");
+                let template = if total == 0 { COUNT_TEMPLATE } else { TEMPLATE };
+                let style = ProgressStyle::with_template(template).expect("a valid template").progress_chars("=> ");
                 let bar = ProgressBar::new(total as u64).with_style(style).with_message(one_line(&task));
                 *current = Some(Task { bar, next_log_line: FIRST_LOG_LINE });
             }
@@ -34,8 +36,9 @@ impl Progress {
                 bar.inc(units as u64);
                 if bar.is_hidden() && bar.elapsed() >= *next_log_line {
                     *next_log_line = bar.elapsed() + LOG_INTERVAL;
-                    let (done, total) = (bar.position(), bar.length().unwrap_or_default());
-                    say(&format!("{}: {done}/{total}, {} left", bar.message(), HumanDuration(bar.eta())));
+                    let total = bar.length().filter(|&total| total > 0);
+                    let rest = total.map(|total| format!("/{total}, {} left", HumanDuration(bar.eta())));
+                    say(&format!("{}: {}{}", bar.message(), bar.position(), rest.unwrap_or_default()));
                 }
             }
             (Event::Advanced(_), None) => {}

@@ -8,7 +8,7 @@ use limn_engine::Device;
 /// Something a job reports while it runs.
 #[derive(Clone, Debug)]
 pub enum Event {
-    /// A task of `total` units begins, in place of any task before it.
+    /// A task of `total` units begins, in place of any task before it. 0 is an unknown number.
     Started {
         task: String,
         total: usize,

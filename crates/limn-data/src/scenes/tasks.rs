@@ -43,7 +43,8 @@ pub fn write_gqa(dir: &Path, split: &str, count: usize, seed: u64) -> Result<Pat
 pub fn write_nlvr2(dir: &Path, split: &str, count: usize, seed: u64) -> Result<PathBuf, Error> {
     let mut rng = start(&dir.join(split), seed)?;
     let mut lines = String::new();
-    let claims: [(&str, fn([bool; 2]) -> bool); 4] = [
+    type Holds = fn([bool; 2]) -> bool;
+    let claims: [(&str, Holds); 4] = [
         ("the left image has", |[left, _]| left),
         ("the right image has", |[_, right]| right),
         ("both images have", |[left, right]| left && right),

@@ -12,6 +12,7 @@ use super::layout::{Detection, Layout, Regions};
 use crate::context::{Context, Event};
 use crate::error::{Error, InFile, Result};
 use crate::files::{read_versioned, write_json};
+use crate::pretrained::hub;
 
 const FORMAT: u32 = 1;
 const ROWS_AT_ONCE: usize = 128;
@@ -24,7 +25,7 @@ pub fn files(source: &str) -> Result<Vec<PathBuf>> {
         let name = path.file_name().unwrap_or_default().to_string_lossy();
         !name.starts_with('.') && name.split('.').skip(1).any(|ending| ending == "tsv")
     };
-    if !path.is_dir() {
+    if !path.is_dir() || path.join(hub::CONFIG).exists() {
         return Ok(Vec::from_iter(is_table(path).then(|| path.to_owned())));
     }
     let entries = fs::read_dir(path).in_file(path)?.map(|entry| Ok(entry?.path()));

@@ -75,7 +75,9 @@ impl Search {
         let mut candidates = Vec::new();
         for (index, Hypothesis { sequence, likeliest_end, .. }) in live.iter_mut().enumerate() {
             let row = log_probabilities.row(first_row + index);
-            if likeliest_end.is_none_or(|end| row[SEP] > end.log_probability) && allows(vocabulary, &sequence.pieces, SEP) {
+            if likeliest_end.is_none_or(|end| row[SEP] > end.log_probability)
+                && allows(vocabulary, &sequence.pieces, SEP)
+            {
                 let of_sequence = sequence.log_probability + row[SEP];
                 *likeliest_end = Some(End { pieces: sequence.pieces.len(), log_probability: row[SEP], of_sequence });
             }

@@ -25,7 +25,9 @@ impl AnswerFit {
     /// has a mean of zero, and all together have the standard deviation `strength`.
     pub fn new(device: &Device, model: &Model, vectors: &[Vec<f32>], sample: &[f32], strength: f32) -> Self {
         let mut fit = Self::zeros(model);
-        let unscaled = vectors.iter().flat_map(|vector| vector.iter().zip(model.statistics.whole_scale()).map(|(value, scale)| value / scale));
+        let unscaled = vectors
+            .iter()
+            .flat_map(|vector| vector.iter().zip(model.statistics.whole_scale()).map(|(value, scale)| value / scale));
         fit.values.values_mut(fit.layer.weight).copy_from_slice(&unscaled.collect::<Vec<_>>());
         let raw = fit.of(device, model, sample);
         let rows = || raw.values().chunks(raw.cols());

@@ -47,7 +47,17 @@ impl Model {
         let heads = (architecture.kind == Kind::Ucm)
             .then(|| Heads::new(&mut builder, &architecture, vocabulary.answers().len(), layout));
         let statistics = Statistics::new(&architecture, layout);
-        Self { architecture, vocabulary, extractor, params: builder.params, statistics, ucm, words, heads, answer_fit: None }
+        Self {
+            architecture,
+            vocabulary,
+            extractor,
+            params: builder.params,
+            statistics,
+            ucm,
+            words,
+            heads,
+            answer_fit: None,
+        }
     }
 
     /// Adds the head that judges a statement about two images, unless the model has it or is no UCM.
@@ -145,7 +155,8 @@ impl Model {
             }
         }
         self.statistics = earlier.statistics.clone();
-        self.answer_fit = earlier.answer_fit.clone().filter(|_| self.vocabulary.answers() == earlier.vocabulary.answers());
+        self.answer_fit =
+            earlier.answer_fit.clone().filter(|_| self.vocabulary.answers() == earlier.vocabulary.answers());
     }
 }
 

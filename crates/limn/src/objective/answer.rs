@@ -73,7 +73,13 @@ impl Answering<'_> {
     }
 
     /// A row for each question. With a `random` stream, some regions are hidden.
-    fn logits(&self, model: &Model, tape: &Tape, visits: &[Visit<Question>], random: Option<&mut Random>) -> Result<Tensor> {
+    fn logits(
+        &self,
+        model: &Model,
+        tape: &Tape,
+        visits: &[Visit<Question>],
+        random: Option<&mut Random>,
+    ) -> Result<Tensor> {
         const CHECKED: &str = "the model's heads are checked before it is asked";
         let (heads, (images, prompts)) = (model.heads.as_ref().expect(CHECKED), prompts(visits));
         let mut features = model.features(self.bank, &images)?;
@@ -88,7 +94,11 @@ impl Answering<'_> {
         }
         let logits = heads.answers(tape, &pooled).expect(CHECKED);
         let Some(fits) = fits else { return Ok(logits) };
-        Ok(tape.scaled_sum(&logits, &tape.gather(&fits, &Vec::from_iter(prompts.iter().map(|prompt| prompt.image))), 1.0))
+        Ok(tape.scaled_sum(
+            &logits,
+            &tape.gather(&fits, &Vec::from_iter(prompts.iter().map(|prompt| prompt.image))),
+            1.0,
+        ))
     }
 
     /// Each question's likeliest answer, with its probability. The questions are all of pairs, or none is.

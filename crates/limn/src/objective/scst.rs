@@ -73,12 +73,16 @@ impl SelfCritical<'_> {
     /// [`NEVER`] for each token that sampling could not have drawn. The gradient must be that of the distribution that
     /// was sampled: otherwise probability drains into tokens that no reward ever reaches, and training oscillates.
     fn unsampled(&self, model: &Model, logits: &Tensor, sentences: &[Prompt]) -> Tensor {
-        let steps = sentences.iter().flat_map(|sentence| (2..sentence.tokens.len()).map(|at| (&sentence.tokens[2..at], sentence.tokens[at])));
+        let steps = sentences
+            .iter()
+            .flat_map(|sentence| (2..sentence.tokens.len()).map(|at| (&sentence.tokens[2..at], sentence.tokens[at])));
         let mut offsets = vec![NEVER; logits.values().len()];
-        offsets.par_chunks_mut(logits.cols()).zip(steps.collect::<Vec<_>>()).enumerate().for_each(|(row, (offsets, (before, drawn)))| {
-            let possible = likeliest(&model.vocabulary, before, logits.row(row), self.top_k);
-            possible.into_iter().chain([drawn]).for_each(|token| offsets[token] = 0.0);
-        });
+        offsets.par_chunks_mut(logits.cols()).zip(steps.collect::<Vec<_>>()).enumerate().for_each(
+            |(row, (offsets, (before, drawn)))| {
+                let possible = likeliest(&model.vocabulary, before, logits.row(row), self.top_k);
+                possible.into_iter().chain([drawn]).for_each(|token| offsets[token] = 0.0);
+            },
+        );
         Tensor::new(self.device, &offsets, logits.cols())
     }
 }

@@ -33,19 +33,25 @@ pub struct AnswerLine {
 }
 
 /// How a run that was fine-tuned for `task`, or not at all, has learnt to be asked.
-pub fn answering<'a>(context: &'a Context, bank: &'a FeatureBank, recipe: &Recipe, task: Option<Task>) -> Answering<'a> {
+pub fn answering<'a>(
+    context: &'a Context,
+    bank: &'a FeatureBank,
+    recipe: &Recipe,
+    task: Option<Task>,
+) -> Answering<'a> {
     let (settings, is_tuned) = (&recipe.finetune, matches!(task, Some(Task::Vqa | Task::Gqa)));
     let loss = if is_tuned { settings.answer_loss } else { AnswerLoss::Softmax };
-    Answering { device: &context.device, bank, flag: settings.flag || !is_tuned, loss, region_mask: settings.region_mask }
+    Answering {
+        device: &context.device,
+        bank,
+        flag: settings.flag || !is_tuned,
+        loss,
+        region_mask: settings.region_mask,
+    }
 }
 
 /// The answer to each photo's one text. `done` is told of each finished batch's size.
-pub fn answer(
-    model: &Model,
-    answering: Answering,
-    photos: &[Photo],
-    done: impl Fn(usize),
-) -> Result<Vec<AnswerLine>> {
+pub fn answer(model: &Model, answering: Answering, photos: &[Photo], done: impl Fn(usize)) -> Result<Vec<AnswerLine>> {
     let mut lines = Vec::new();
     let of_one_kind = photos.chunk_by(|a, b| a.second_key.is_some() == b.second_key.is_some());
     for batch in of_one_kind.flat_map(|photos| photos.chunks(QUESTIONS_AT_ONCE)) {

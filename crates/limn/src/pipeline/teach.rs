@@ -16,7 +16,7 @@ const WHOLE_WORDS: &str = "words";
 pub enum Origin<'a> {
     Random,
     Run(&'a Model),
-    Checkpoint(Start),
+    Checkpoint(Box<Start>),
 }
 
 impl Origin<'_> {

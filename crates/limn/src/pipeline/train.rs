@@ -80,7 +80,7 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
         (None, source) => {
             let start = Start::open(context, source, &job.recipe.model, bank.spec().layout, &pieces)?;
             inputs = start.fingerprint()?.into();
-            Origin::Checkpoint(start)
+            Origin::Checkpoint(start.into())
         }
     };
     let purpose = Purpose { inputs: data.fingerprint(bank.spec(), &inputs), style: data.style.clone(), task: None };
