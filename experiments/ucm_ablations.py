@@ -8,8 +8,10 @@ import command
 from seeds import SEEDS, for_each, interval, print_table
 
 UNLABELLED = 1000
-SMALL = ["model.width=128", "model.inner=384", "train.epochs=4", "train.validations=1", "finetune.answer_fit=0"]
-FINETUNING = [f"finetune.{task}.epochs=2" for task in ("vqa", "caption", "scst")] + ["train.min_steps=0"]
+SMALL = ["model.width=128", "model.inner=384", "train.epochs=4", "train.validations=1"]
+# No pretrained help with answers, so that only pre-training differs between rows.
+UNAIDED = ["finetune.answer_fit=0", "finetune.question_encoder="]
+FINETUNING = UNAIDED + [f"finetune.{task}.epochs=2" for task in ("vqa", "caption", "scst")] + ["train.min_steps=0"]
 BOTH_BRANCHES = ["objective.two_way_share=1"]
 PAPERS_LABELS = ["captions=5", "dense=10", "consensus=0", "decode.top_k=5", "decode.region_mask=0.5"]
 PAPERS_MIX = ["build_on=last", "epochs=1", "labelled_share=0", "region_mask=0.15", "learning_rate=2e-3"]

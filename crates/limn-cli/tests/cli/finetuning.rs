@@ -57,6 +57,26 @@ fn vqa_learns_soft_scores_with_or_without_the_flag() {
 }
 
 #[test]
+fn pretrained_help_with_answers_is_kept_with_the_model_and_checked() {
+    let folder = Folder::with_scenes();
+    folder.add_tiny_models();
+    folder.json(&format!(
+        "train --clean data/clean.jsonl --val data/val.jsonl --out run {QUICK} --set features.extractor=siglip"
+    ));
+    let data = "--task vqa --data data/clean.jsonl --val data/val.jsonl";
+    let first = folder.json(&format!("finetune run {data} --set finetune.question_encoder=bert --out first"));
+    assert!(folder.lines("first/metrics.jsonl")[0]["losses"]["answer_from_question"].is_f64());
+    let best = first.iter().find(|stage| stage["chosen"] == true).unwrap();
+    assert_eq!(folder.json("eval first data/val.jsonl")[0]["accuracy"], best["accuracy"]);
+    assert_eq!(folder.json(&format!("finetune first {data} --out second"))[0]["accuracy"], best["accuracy"]);
+
+    let mut weights = folder.read("bert/model.safetensors");
+    *weights.last_mut().unwrap() ^= 1;
+    folder.write("bert/model.safetensors", weights);
+    folder.assert_fails("ask first data/test.jsonl", 1, "is not the question encoder");
+}
+
+#[test]
 fn captioning_and_scst_raise_cider_and_a_harmful_tuning_is_not_chosen() {
     let folder = Folder::with_run();
     let tune = |task: &str, rate: f64, out: &str| {

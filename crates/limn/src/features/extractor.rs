@@ -1,7 +1,5 @@
 //! Finds and identifies what turns images into region features.
 
-use std::path::Path;
-
 use serde::{Deserialize, Serialize};
 
 use super::imported::{self, Import};
@@ -9,7 +7,7 @@ use super::layout::{Detection, Layout, Regions};
 use super::network::Network;
 use super::sketch;
 use crate::context::Context;
-use crate::error::{Error, InFile, Result};
+use crate::error::{Error, Result};
 use crate::nn::weights::WeightFile;
 use crate::pretrained::detr::{Detr, DetrConfig};
 use crate::pretrained::dinov2::{Dinov2, Dinov2Config};
@@ -72,11 +70,7 @@ impl Extractor {
                 (Kind::Imported(import), identity, layout)
             }
         };
-        // A run is used from other folders than the one it was started in.
-        let path = Path::new(source);
-        let source =
-            if path.exists() { std::path::absolute(path).in_file(path)?.display().to_string() } else { source.into() };
-        Ok(Self { spec: ExtractorSpec { source, identity, layout }, kind })
+        Ok(Self { spec: ExtractorSpec { source: hub::anchored(source)?, identity, layout }, kind })
     }
 
     fn find_network(context: &Context, settings: &Settings) -> Result<(Kind, String, Layout)> {

@@ -48,7 +48,8 @@ pub struct TextVectors {
     /// Loaded when the first text is not in the cache.
     encoder: Option<Encoder>,
     store: FeatureStore,
-    width: usize,
+    pub identity: String,
+    pub width: usize,
 }
 
 impl TextVectors {
@@ -78,7 +79,7 @@ impl TextVectors {
         let weights = WeightFile::open(&hub::fetch(context, source, hub::WEIGHTS)?)?;
         let identity = format!("text-1 {model:?} {} {}", weights.fingerprint(prefix)?, ContentKey::of(&definition));
         let store = FeatureStore::open(&context.cache_dir, &identity, width)?;
-        Ok(Self { model, config, weights, tokenizer, encoder: None, store, width })
+        Ok(Self { model, config, weights, tokenizer, encoder: None, store, identity, width })
     }
 
     pub fn weights(&self) -> &WeightFile {

@@ -8,6 +8,7 @@ use limn_engine::{Device, ParamId, Params, Tape, Tensor};
 use super::answer_fit::AnswerFit;
 use super::architecture::{Architecture, Kind};
 use super::heads::{AnswerHead, Heads, WordHead};
+use super::question_head::QuestionHead;
 use super::statistics::{Statistics, column_means};
 use super::ucm::{ImageMemory, Prompt, TextRows, Ucm};
 use crate::error::{Error, Result};
@@ -27,6 +28,7 @@ pub struct Model {
     /// A plain transformer has none.
     pub heads: Option<Heads>,
     pub answer_fit: Option<AnswerFit>,
+    pub question_head: Option<QuestionHead>,
 }
 
 impl Model {
@@ -57,6 +59,7 @@ impl Model {
             words,
             heads,
             answer_fit: None,
+            question_head: None,
         }
     }
 
@@ -142,13 +145,15 @@ impl Model {
     /// Takes over what `earlier` has learnt.
     pub fn inherit(&mut self, earlier: &Self) {
         let by_name: HashMap<&str, ParamId> = earlier.params.ids().map(|id| (earlier.params.name(id), id)).collect();
-        let answer_layer = self.heads.as_ref().and_then(|heads| heads.answer.as_ref()).map(|head| head.output);
+        let answer_heads =
+            self.heads.iter().flat_map(|heads| &heads.answer).chain(self.question_head.iter().map(|own| &own.head));
+        let by_answer: Vec<ParamId> = answer_heads.flat_map(|head| [head.output.weight, head.output.bias]).collect();
         for id in self.params.ids() {
             let Some(&source) = by_name.get(self.params.name(id)) else { continue };
             let (source, target) = (earlier.params.get(source).values(), self.params.values_mut(id));
             if [self.words.output.weight, self.words.output.bias].contains(&id) {
                 copy_by_label(target, self.vocabulary.tokens(), source, earlier.vocabulary.tokens());
-            } else if answer_layer.is_some_and(|layer| [layer.weight, layer.bias].contains(&id)) {
+            } else if by_answer.contains(&id) {
                 copy_by_label(target, self.vocabulary.answers(), source, earlier.vocabulary.answers());
             } else {
                 target.copy_from_slice(source);

@@ -70,7 +70,7 @@ impl AnswerHead {
         Self { transform, output: builder.linear(&format!("{name}.output"), hidden, answers) }
     }
 
-    fn forward(&self, tape: &Tape, pooled: &Tensor) -> Tensor {
+    pub fn forward(&self, tape: &Tape, pooled: &Tensor) -> Tensor {
         tape.linear(&self.transform.forward(tape, pooled), self.output)
     }
 }

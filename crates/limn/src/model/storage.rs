@@ -8,6 +8,7 @@ use serde::{Deserialize, Serialize};
 use super::answer_fit::AnswerFit;
 use super::architecture::Architecture;
 use super::captioner::Model;
+use super::question_head::QuestionEncoder;
 use crate::error::{Error, Result};
 use crate::features::ExtractorSpec;
 use crate::files::{read_versioned, write_json};
@@ -28,6 +29,7 @@ struct Card {
     architecture: Architecture,
     pair_head: bool,
     answer_fit: bool,
+    question_encoder: Option<QuestionEncoder>,
     extractor: ExtractorSpec,
     vocabulary: Vocabulary,
 }
@@ -43,6 +45,7 @@ impl Model {
             architecture: self.architecture.clone(),
             pair_head: self.judges_pairs(),
             answer_fit: self.answer_fit.is_some(),
+            question_encoder: self.question_head.as_ref().map(|head| head.encoder.clone()),
             extractor: self.extractor.clone(),
             vocabulary: self.vocabulary.clone(),
         };
@@ -67,6 +70,9 @@ impl Model {
         let mut model = Self::build(Builder::default(), card.architecture, card.vocabulary, card.extractor);
         if card.pair_head {
             model.add_pair_head(0);
+        }
+        if let Some(encoder) = card.question_encoder {
+            model.add_question_head(encoder, 0);
         }
         let file = WeightFile::open(&path)?;
         file.load_saved("", &mut model.params)?;

@@ -1,6 +1,7 @@
 //! Fine-tuning the two-way branch to answer questions, and to judge statements about pairs of images (Yang et al.,
 //! section IV-C).
 
+use std::cell::RefCell;
 use std::collections::BTreeMap;
 
 use limn_data::{ContentKey, Grading, Text};
@@ -10,7 +11,7 @@ use serde::{Deserialize, Serialize};
 use super::masking::hide_regions;
 use super::{Losses, NEVER, Objective, Visit};
 use crate::error::Result;
-use crate::features::FeatureBank;
+use crate::features::{FeatureBank, TextVectors};
 use crate::model::{Model, Prompt};
 use crate::seed::Random;
 use crate::text::plain_answer;
@@ -29,6 +30,7 @@ pub enum AnswerLoss {
 
 /// A question, or with a second image a statement, as the model reads it.
 pub struct Question {
+    text: String,
     tokens: Vec<usize>,
     second_image: Option<ContentKey>,
     /// Each answer that earns credit, and how much.
@@ -42,10 +44,11 @@ impl Question {
 }
 
 /// How a model is asked: the same in fine-tuning and afterwards.
-#[derive(Clone, Copy)]
 pub struct Answering<'a> {
     pub device: &'a Device,
     pub bank: &'a FeatureBank,
+    /// That of the model's question head, if it has one.
+    pub encoder: Option<RefCell<TextVectors>>,
     /// Whether a question has its condition flag. A statement never has one.
     pub flag: bool,
     pub loss: AnswerLoss,
@@ -69,17 +72,22 @@ impl Answering<'_> {
         } else {
             scores.extend(text.answer.iter().filter_map(class).map(|class| (class, 1.0)));
         }
-        Ok(Question { tokens: vocabulary.encode(&text.text, flag, max_tokens), second_image, scores })
+        Ok(Question {
+            text: text.text.clone(),
+            tokens: vocabulary.encode(&text.text, flag, max_tokens),
+            second_image,
+            scores,
+        })
     }
 
-    /// A row for each question. With a `random` stream, some regions are hidden.
+    /// Each head's opinion, with a row for each question. With a `random` stream, some regions are hidden.
     fn logits(
         &self,
         model: &Model,
         tape: &Tape,
         visits: &[Visit<Question>],
         random: Option<&mut Random>,
-    ) -> Result<Tensor> {
+    ) -> Result<Vec<Tensor>> {
         const CHECKED: &str = "the model's heads are checked before it is asked";
         let (heads, (images, prompts)) = (model.heads.as_ref().expect(CHECKED), prompts(visits));
         let mut features = model.features(self.bank, &images)?;
@@ -90,21 +98,26 @@ impl Answering<'_> {
         let (text, _) = model.ucm.joint(tape, &model.ucm.encode_images(tape, &features), &prompts, false, false);
         let pooled = heads.pool(tape, &tape.gather(&text, &Prompt::starts(&prompts)));
         if are_pairs(visits) {
-            return Ok(heads.verdicts(tape, &pooled).expect(CHECKED));
+            return Ok(vec![heads.verdicts(tape, &pooled).expect(CHECKED)]);
         }
-        let logits = heads.answers(tape, &pooled).expect(CHECKED);
-        let Some(fits) = fits else { return Ok(logits) };
-        Ok(tape.scaled_sum(
-            &logits,
-            &tape.gather(&fits, &Vec::from_iter(prompts.iter().map(|prompt| prompt.image))),
-            1.0,
-        ))
+        let mut opinions = vec![heads.answers(tape, &pooled).expect(CHECKED)];
+        if let Some((head, encoder)) = model.question_head.as_ref().zip(self.encoder.as_ref()) {
+            let texts: Vec<&str> =
+                visits.iter().flat_map(|visit| &visit.texts).map(|question| &*question.text).collect();
+            opinions.push(head.logits(tape, &encoder.borrow_mut().embed(self.device, &texts)?));
+        }
+        if let Some(fits) = fits {
+            let fits = tape.gather(&fits, &Vec::from_iter(prompts.iter().map(|prompt| prompt.image)));
+            opinions.iter_mut().for_each(|logits| *logits = tape.scaled_sum(logits, &fits, 1.0));
+        }
+        Ok(opinions)
     }
 
     /// Each question's likeliest answer, with its probability. The questions are all of pairs, or none is.
     pub fn answer(&self, model: &Model, visits: &[Visit<Question>]) -> Result<Vec<(String, f32)>> {
         let tape = Tape::inference(self.device, &model.params);
-        let (logits, is_pair) = (self.logits(model, &tape, visits, None)?, are_pairs(visits));
+        let (opinions, is_pair) = (self.logits(model, &tape, visits, None)?, are_pairs(visits));
+        let logits = opinions.into_iter().reduce(|a, b| tape.scaled_sum(&a, &b, 0.5)).expect("there is a head");
         let likelihoods = tape.detached_log_softmax(logits.clone());
         let best = (0..logits.rows()).map(|row| {
             let (class, logit) =
@@ -120,7 +133,7 @@ impl Answering<'_> {
     }
 }
 
-impl Objective for Answering<'_> {
+impl Objective for &Answering<'_> {
     type Text = Question;
 
     fn add_losses(
@@ -130,18 +143,22 @@ impl Objective for Answering<'_> {
         visits: &[Visit<Question>],
         random: &mut Random,
     ) -> Result<Losses> {
-        let logits = self.logits(model, tape, visits, Some(random))?;
-        let (count, classes) = (logits.rows(), logits.cols());
+        let opinions = self.logits(model, tape, visits, Some(random))?;
+        let (count, classes) = (opinions[0].rows(), opinions[0].cols());
         let mut targets = vec![0.0; count * classes];
         for (row, question) in targets.chunks_mut(classes).zip(visits.iter().flat_map(|visit| &visit.texts)) {
             question.scores.iter().for_each(|(&class, &score)| row[class] = score);
         }
-        if self.loss == AnswerLoss::Sigmoid && !are_pairs(visits) {
-            return Ok(Losses::from([("answer", tape.binary_cross_entropy(logits, &targets, 1.0 / count as f32))]));
-        }
-        targets.iter_mut().for_each(|score| *score = if *score > 0.0 { score.ln() } else { NEVER });
-        let shares = tape.detached_log_softmax(tape.constant(&targets, classes));
-        Ok(Losses::from([("answer", tape.kl_divergence(logits, &shares, &vec![1.0 / count as f32; count]))]))
+        let loss = |logits| {
+            if self.loss == AnswerLoss::Sigmoid && !are_pairs(visits) {
+                return tape.binary_cross_entropy(logits, &targets, 1.0 / count as f32);
+            }
+            let logs: Vec<f32> = targets.iter().map(|&score| if score > 0.0 { score.ln() } else { NEVER }).collect();
+            let shares = tape.detached_log_softmax(tape.constant(&logs, classes));
+            tape.kl_divergence(logits, &shares, &vec![1.0 / count as f32; count])
+        };
+        // Each head has its own loss. With one between them, the head that memorises first would leave the other none.
+        Ok(["answer", "answer_from_question"].into_iter().zip(opinions.into_iter().map(loss)).collect())
     }
 }
 

@@ -1,5 +1,6 @@
 //! `limn ask`: answers to questions about images, and verdicts on statements about pairs.
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use limn_data::limits::MAX_TEXT_BYTES;
@@ -10,10 +11,11 @@ use super::caption::Captioner;
 use super::photos::{self, Photo, keep_question};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::features::FeatureBank;
-use crate::model::Model;
+use crate::features::{FeatureBank, TextModel, TextVectors};
+use crate::model::{Model, QuestionEncoder};
 use crate::objective::Visit;
 use crate::objective::answer::{AnswerLoss, Answering};
+use crate::pretrained::hub;
 use crate::recipe::{Recipe, Task};
 
 const QUESTIONS_AT_ONCE: usize = 192;
@@ -36,22 +38,31 @@ pub struct AnswerLine {
 pub fn answering<'a>(
     context: &'a Context,
     bank: &'a FeatureBank,
+    model: &Model,
     recipe: &Recipe,
     task: Option<Task>,
-) -> Answering<'a> {
+) -> Result<Answering<'a>> {
     let (settings, is_tuned) = (&recipe.finetune, matches!(task, Some(Task::Vqa | Task::Gqa)));
     let loss = if is_tuned { settings.answer_loss } else { AnswerLoss::Softmax };
-    Answering {
-        device: &context.device,
-        bank,
-        flag: settings.flag || !is_tuned,
-        loss,
-        region_mask: settings.region_mask,
-    }
+    let encoder = model.question_head.as_ref().map(|head| match question_encoder(context, &head.encoder.source)? {
+        (vectors, found) if found.identity == head.encoder.identity => Ok(RefCell::new(vectors)),
+        (_, found) => {
+            Err(Error::Input(format!("{} is not the question encoder that the model was trained with", found.source)))
+        }
+    });
+    let (flag, region_mask) = (settings.flag || !is_tuned, settings.region_mask);
+    Ok(Answering { device: &context.device, bank, encoder: encoder.transpose()?, flag, loss, region_mask })
+}
+
+pub fn question_encoder(context: &Context, source: &str) -> Result<(TextVectors, QuestionEncoder)> {
+    let vectors = TextVectors::open(context, TextModel::BertMean, source)?;
+    let encoder =
+        QuestionEncoder { source: hub::anchored(source)?, identity: vectors.identity.clone(), width: vectors.width };
+    Ok((vectors, encoder))
 }
 
 /// The answer to each photo's one text. `done` is told of each finished batch's size.
-pub fn answer(model: &Model, answering: Answering, photos: &[Photo], done: impl Fn(usize)) -> Result<Vec<AnswerLine>> {
+pub fn answer(model: &Model, answering: &Answering, photos: &[Photo], done: impl Fn(usize)) -> Result<Vec<AnswerLine>> {
     let mut lines = Vec::new();
     let of_one_kind = photos.chunk_by(|a, b| a.second_key.is_some() == b.second_key.is_some());
     for batch in of_one_kind.flat_map(|photos| photos.chunks(QUESTIONS_AT_ONCE)) {
@@ -128,8 +139,8 @@ impl Captioner {
 
     /// The photos' features must be in `bank`.
     pub(super) fn answer(&self, context: &Context, bank: &FeatureBank, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
-        let (task, answering) =
-            (context.task("answers", photos.len()), answering(context, bank, &self.run.recipe, self.run.task()));
-        answer(&self.model, answering, photos, |done| task.advance(done))
+        let answering = answering(context, bank, &self.model, &self.run.recipe, self.run.task())?;
+        let task = context.task("answers", photos.len());
+        answer(&self.model, &answering, photos, |done| task.advance(done))
     }
 }

@@ -103,7 +103,7 @@ pub(super) enum Line {
 /// What a run's stages are validated by.
 pub(super) enum Exam<'a> {
     Captions(References),
-    Answers(Answering<'a>),
+    Answers(Box<Answering<'a>>),
 }
 
 impl Exam<'_> {

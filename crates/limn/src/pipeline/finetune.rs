@@ -6,7 +6,7 @@ use std::path::PathBuf;
 use limn_data::{ContentKey, Text, split, style};
 use limn_metrics::Reward;
 
-use super::ask::answering;
+use super::ask::{answering, question_encoder};
 use super::calibration_set;
 use super::caption::Captioner;
 use super::exam::Exam;
@@ -63,7 +63,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         calibration_set::save(&run, &bank, &calibration_set::choose(&data))?;
         Exam::of_captions(context, &data)
     } else {
-        Exam::Answers(answering(context, &bank, recipe, Some(*task)))
+        Exam::Answers(answering(context, &bank, &start, recipe, Some(*task))?.into())
     };
 
     let mut stages = Stages { context, bank: &bank, data: &data, run, exam };
@@ -78,7 +78,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         let mut model = stages.run.model(Some(START))?;
         let TaskSchedule { epochs, batch_size, pass_size, learning_rate } = *recipe.finetune.schedule(*task);
         let schedule = Schedule { epochs, batch_size, pass_size, learning_rate, ..recipe.train.clone() };
-        match stages.exam {
+        match &stages.exam {
             Exam::Answers(answering) => learn_answers(stages, *task, &mut model, answering, schedule),
             Exam::Captions(_) if *task == Task::Scst => learn_reward(stages, &mut model, schedule),
             Exam::Captions(_) => learn_captions(stages, &mut model, schedule),
@@ -173,7 +173,18 @@ fn starting_model(
     if job.task == Task::Nlvr2 || base.judges_pairs() {
         model.add_pair_head(job.recipe.seed);
     }
+    let source = &job.recipe.finetune.question_encoder;
+    let wants_encoder = matches!(job.task, Task::Vqa | Task::Gqa) && !source.is_empty();
+    let mut encoder = wants_encoder.then(|| question_encoder(context, source)).transpose()?.map(|(_, encoder)| encoder);
+    // A head that was trained on another encoder's vectors is no start for this one.
+    let known = base.question_head.as_ref().map(|head| &head.encoder.identity);
+    if let Some(same) = encoder.take_if(|encoder| Some(&encoder.identity) == known) {
+        model.add_question_head(same, job.recipe.seed);
+    }
     model.inherit(&base);
+    if let Some(new) = encoder {
+        model.add_question_head(new, job.recipe.seed);
+    }
     Ok(model)
 }
 
@@ -195,7 +206,7 @@ fn learn_answers(
     stages: &Stages,
     task: Task,
     model: &mut Model,
-    answering: Answering,
+    answering: &Answering,
     schedule: Schedule,
 ) -> Result<()> {
     let questions = stages.data.clean.iter().map(|photo| {

@@ -130,7 +130,7 @@ impl Stages<'_> {
 
     fn validation_lines(&self, model: &Model) -> Result<Vec<Line>> {
         let TrainingData { validation, style, .. } = self.data;
-        if let Exam::Answers(answering) = self.exam {
+        if let Exam::Answers(answering) = &self.exam {
             return Ok(answer(model, answering, validation, drop)?.into_iter().map(Line::Answer).collect());
         }
         let captions =

@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use hf_hub::{HFClientSync, HFResult};
 
 use crate::context::Context;
-use crate::error::{Error, Result};
+use crate::error::{Error, InFile, Result};
 use crate::files::read_json;
 
 pub const CONFIG: &str = "config.json";
@@ -33,6 +33,12 @@ pub fn local(model: &str, file: &str) -> Result<Option<PathBuf>> {
         path if path.is_file() => Ok(Some(path)),
         _ => Err(Error::file(folder, format!("it has no {file}"))),
     }
+}
+
+/// A name or a path in a form that holds from any folder, as a run is used from others than it was started in.
+pub fn anchored(source: &str) -> Result<String> {
+    let path = Path::new(source);
+    Ok(if path.exists() { std::path::absolute(path).in_file(path)?.display().to_string() } else { source.into() })
 }
 
 /// The kind of network that a `config.json` describes.

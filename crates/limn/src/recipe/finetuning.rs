@@ -46,6 +46,7 @@ pub struct Finetuning {
     pub flag: bool,
     pub answer_loss: AnswerLoss,
     pub answer_fit: f64,
+    pub question_encoder: String,
     pub region_mask: f64,
     pub samples: usize,
     pub top_k: usize,
