@@ -54,7 +54,7 @@ def against_raters(limn: Path, data: Path, out: Path, options: list[object]) -> 
 
 def main() -> None:
     parser = command.parser(__doc__)
-    parser.add_argument("--scarce-run", type=Path, required=True, help="a run on scarce-clean.jsonl alone")
+    parser.add_argument("--scarce-run", type=Path, required=True, help="a run whose teacher learnt scarce-clean.jsonl")
     parser.add_argument("--full-run", type=Path, required=True, help="a run on train.jsonl")
     arguments = parser.parse_args()
     limn, data, out = arguments.limn, arguments.data, arguments.out

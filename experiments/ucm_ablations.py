@@ -11,7 +11,8 @@ UNLABELLED = 1000
 SMALL = ["model.width=128", "model.inner=384", "train.epochs=4", "train.validations=1"]
 # No pretrained help with answers, so that only pre-training differs between rows.
 UNAIDED = ["finetune.answer_fit=0", "finetune.question_encoder="]
-FINETUNING = UNAIDED + [f"finetune.{task}.epochs=2" for task in ("vqa", "caption", "scst")] + ["train.min_steps=0"]
+RATES = ["finetune.vqa.learning_rate=1e-3", "finetune.caption.learning_rate=1.5e-3"]
+FINETUNING = [*UNAIDED, *RATES, "finetune.vqa.epochs=5", "finetune.caption.epochs=6", "train.min_steps=0"]
 BOTH_BRANCHES = ["objective.two_way_share=1"]
 PAPERS_LABELS = ["captions=5", "dense=10", "consensus=0", "decode.top_k=5", "decode.region_mask=0.5"]
 PAPERS_MIX = ["build_on=last", "epochs=1", "labelled_share=0", "region_mask=0.15", "learning_rate=2e-3"]
@@ -36,9 +37,9 @@ def options(settings: list[str]) -> list[object]:
 
 class Study:
     def __init__(self, limn: Path, flickr: Path, coco: Path, out: Path) -> None:
-        self.limn, self.coco, self.out = limn, coco, out
+        self.limn, self.flickr, self.coco, self.out = limn, flickr, coco, out
         captions = ["--clean", coco / "captions_train.json"]
-        phrases = flickr / "scarce-regions.jsonl"
+        sentences, phrases = ["--clean", flickr / "scarce-clean.jsonl"], flickr / "scarce-regions.jsonl"
         labelled = [*captions, "--clean", coco / "questions_train.jsonl", "--clean", phrases]
         photos = (flickr / "scarce-unlabelled.txt").read_text().split()[:UNLABELLED]
         unlabelled = command.write(out / "unlabelled.jsonl", [{"image": str(flickr / photo)} for photo in photos])
@@ -50,7 +51,9 @@ class Study:
         self.runs: dict[str, list[object]] = {
             "ucm": [*labelled, "--unlabelled", unlabelled, *options(SMALL + BOTH_BRANCHES + PAPERS_ROUNDS)],
             "two-way": [*labelled, *options([*SMALL, *BOTH_BRANCHES, "objective.one_way=false"])],
-            "no-condition": [*captions, "--clean", command.write(out / "phrases.jsonl", as_captions), *options(SMALL)],
+            # Both styles on the same photos, so that a photo does not give its style away.
+            "flags": [*sentences, "--clean", phrases, *options(SMALL)],
+            "no-condition": [*sentences, "--clean", command.write(out / "phrases.jsonl", as_captions), *options(SMALL)],
         } | {name: [*captions, *options(SMALL + settings)] for name, settings in MODES.values()}
 
     def run(self, *arguments: object) -> list[command.Line]:
@@ -83,7 +86,7 @@ class Study:
 
     def length(self, name: str, style: str) -> str:
         """Of texts drawn as the paper draws its pseudo labels."""
-        arguments = self.data("caption", "test"), "--stage", "teacher", "--style", style, "--top-k", 5
+        arguments = self.flickr / "test.jsonl", "--style", style, "--top-k", 5
         written = [self.run("caption", self.out / f"{name}-{seed}", *arguments) for seed in SEEDS]
         return interval([statistics.mean(len(line["caption"].split()) for line in lines) for lines in written])
 
@@ -111,7 +114,11 @@ def main() -> None:
         [row, *(study.score(row, *task) if ROWS[row][3] or task[0] == "vqa" else "" for task in tasks)] for row in ROWS
     ]
     print_table(["Pre-training", "VQA exact match", "CIDEr", "CIDEr after SCST"], rows)
-    flags = {"No condition": ("no-condition", "caption"), "`caption`": ("ucm", "caption"), "`dense`": ("ucm", "dense")}
+    flags = {
+        "No condition": ("no-condition", "caption"),
+        "`caption`": ("flags", "caption"),
+        "`dense`": ("flags", "dense"),
+    }
     print_table(["Flag", "Mean length"], [[title, study.length(*run)] for title, run in flags.items()])
     rows = [[title, *study.mode(name)] for title, (name, _) in MODES.items()]
     print_table(["One-way branch", "CIDEr", "Seconds to train", "Seconds to caption the test set"], rows)

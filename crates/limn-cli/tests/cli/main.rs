@@ -6,5 +6,6 @@ mod finetuning;
 mod mistakes;
 mod noise;
 mod paper;
+mod stored;
 mod support;
 mod training;

@@ -23,7 +23,6 @@ fn the_papers_recipe_runs_every_stage_on_a_detectors_regions() {
     assert!(losses[0].as_object().unwrap().len() == 10 && losses[2]["words"].as_f64() < losses[0]["words"].as_f64());
     let labels = folder.lines("run/stages/self-train-2/labels.jsonl");
     let count = |style: &str| strings(&labels, "style").into_iter().filter(|&own| own == style).count();
-    println!("{} {}", count("caption"), count("dense"));
     assert!((1..=5 * 40).contains(&count("caption")) && (5 * 40 + 1..=10 * 40).contains(&count("dense")));
 
     let (output, stderr) = folder.output(&format!("{command} --out strict --set self_train.min_confidence=0.99"));

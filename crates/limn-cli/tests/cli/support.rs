@@ -33,12 +33,18 @@ impl Folder {
 
     /// Adds a folder for each kind of pretrained model: real layouts with random weights.
     pub fn add_tiny_models(&self) {
-        for model in ["siglip", "bert", "dinov2", "detr", "lxmert"] {
-            std::fs::create_dir(self.path(model)).unwrap();
-            let fixtures = Path::new(env!("CARGO_MANIFEST_DIR")).join("../limn/tests/fixtures");
-            for file in std::fs::read_dir(fixtures.join(model)).unwrap().flatten().filter(|file| file.path().is_file())
-            {
-                std::fs::copy(file.path(), self.path(model).join(file.file_name())).unwrap();
+        self.copy_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("../limn/tests/fixtures"), "");
+    }
+
+    /// Copies what is under `source` into the sub-folder `target`.
+    pub fn copy_in(&self, source: &Path, target: impl AsRef<Path>) {
+        std::fs::create_dir_all(self.path(&target)).unwrap();
+        for entry in std::fs::read_dir(source).unwrap().flatten() {
+            let target = target.as_ref().join(entry.file_name());
+            if entry.path().is_dir() {
+                self.copy_in(&entry.path(), target);
+            } else {
+                std::fs::copy(entry.path(), self.path(target)).unwrap();
             }
         }
     }

@@ -1,0 +1,18 @@
+use std::path::Path;
+
+use crate::support::{Folder, strings};
+
+/// `tests/stored/` has a run and a feature cache in each released format. Add to it, and never rewrite what is there.
+#[test]
+fn a_run_and_a_cache_in_format_1_open_whole() {
+    let folder = Folder::with_scenes();
+    folder.copy_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1"), "");
+    assert_eq!(folder.json("features data/val.jsonl --recipe demo")[0]["computed"], 0);
+    let stored: serde_json::Value = serde_json::from_slice(&folder.read("run/run.json")).unwrap();
+    let scored = folder.json("eval run data/val.jsonl --precision f32");
+    let [now, then] = [&scored[0], &stored["stages"][0]].map(|scores| scores["cider"].as_f64().unwrap());
+    assert!(then > 100.0 && (now - then).abs() < 0.02 * then, "{now} is not {then}");
+    assert_eq!(strings(&folder.json("clean --run run data/noisy.jsonl"), "action").len(), 60);
+    assert_eq!(strings(&folder.json("ask run data/test.jsonl"), "answer").len(), 30);
+    folder.assert_fails("eval run data/clean.jsonl", 1, "trained on 60 of these 60 images");
+}
