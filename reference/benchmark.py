@@ -76,14 +76,14 @@ def extractors(paths: list[Path]) -> None:
 
     features(DINOV2, paths, lambda: [batch_from(start) for start in range(0, len(paths), BATCH)])
 
-    detr, few = DetrForObjectDetection.from_pretrained(DETR, dtype=torch.bfloat16), paths[: len(paths) // 8]
+    detr, few = DetrForObjectDetection.from_pretrained(DETR, dtype=torch.bfloat16), paths[: len(paths) // 20 + 1]
     features(DETR, few, lambda: [detr_regions(detr, pixels.bfloat16(), 36) for pixels in detr_pixels(few)])
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--photos", type=Path, help="a folder of JPEG files; by default some are drawn")
-    parser.add_argument("--count", type=int, default=160, help="photos to time")
+    parser.add_argument("--count", type=int, default=400, help="photos to time")
     arguments = parser.parse_args()
     subprocess.run(["cargo", "build", "--quiet", "--release"], cwd=ROOT, check=True)
     print(f"PyTorch {torch.__version__}, {torch.get_num_threads()} threads")

@@ -13,6 +13,8 @@ use crate::lanes::LANES;
 struct Line([f32; LANES]);
 
 const HUGE_PAGE_BYTES: usize = 2 << 20;
+/// The pool holds at most this much more than was ever in use at once.
+const MOST_SURPLUS_LINES: usize = (160 << 20) / size_of::<Line>();
 
 enum Storage {
     Heap(Vec<Line>),
@@ -21,14 +23,14 @@ enum Storage {
 }
 
 impl Storage {
-    fn zeroed(lines: usize) -> Self {
+    /// With `round_up`, a remainder of over half a huge page gets a whole one.
+    fn zeroed(lines: usize, round_up: bool) -> Self {
         let bytes = lines * size_of::<Line>();
         if bytes < HUGE_PAGE_BYTES / 2 {
             return Self::Heap(vec![Line([0.0; LANES]); lines]);
         }
-        // A remainder of under half a huge page stays on small pages.
         let rounded = bytes.max((bytes + HUGE_PAGE_BYTES / 2) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
-        let map = MmapMut::map_anon(rounded).expect("out of memory");
+        let map = MmapMut::map_anon(if round_up { rounded } else { bytes }).expect("out of memory");
         // Only a hint: the buffer works without it.
         #[cfg(target_os = "linux")]
         let _ = map.advise(memmap2::Advice::HugePage);
@@ -57,7 +59,7 @@ impl Shelves {
 
     /// Row counts differ from step to step, so without a bound the pool would keep some of every size.
     fn shed_surplus(&mut self) {
-        while self.idle_lines + self.lent_lines > 2 * self.peak_lent_lines {
+        while self.idle_lines + self.lent_lines > self.peak_lent_lines + self.peak_lent_lines.min(MOST_SURPLUS_LINES) {
             let fullest = self.by_size.iter().max_by_key(|(size, shelf)| *size * shelf.len());
             let Some((&size, _)) = fullest else { break };
             self.pop(size);
@@ -86,7 +88,12 @@ impl Pool {
         shelves.peak_lent_lines = shelves.peak_lent_lines.max(shelves.lent_lines);
         shelves.shed_surplus();
         drop(shelves);
-        Buffer { storage: reused.unwrap_or_else(|| Storage::zeroed(lines)), lines, len, home: Arc::downgrade(self) }
+        Buffer {
+            storage: reused.unwrap_or_else(|| Storage::zeroed(lines, true)),
+            lines,
+            len,
+            home: Arc::downgrade(self),
+        }
     }
 
     pub fn release_idle(&self) {
@@ -106,7 +113,7 @@ impl Buffer {
     /// Zeros that belong to no pool, for values that outlive a step.
     pub fn permanent(len: usize) -> Self {
         let lines = len.div_ceil(LANES);
-        Self { storage: Storage::zeroed(lines), lines, len, home: Weak::new() }
+        Self { storage: Storage::zeroed(lines, false), lines, len, home: Weak::new() }
     }
 }
 

@@ -53,6 +53,11 @@ impl Params {
         self.entries[id.0].values_mut()
     }
 
+    /// Every matrix's values at once, in the order of [`Self::ids`].
+    pub fn all_values_mut(&mut self) -> Vec<&mut [f32]> {
+        self.entries.iter_mut().map(Param::values_mut).collect()
+    }
+
     /// The number of scalar weights.
     pub fn count(&self) -> usize {
         self.entries.iter().map(|entry| entry.tensor.values.len()).sum()

@@ -11,7 +11,9 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 
 /// Images in one forward pass, for each thread.
-const IMAGES_PER_THREAD: usize = 4;
+const IMAGES_PER_THREAD: usize = 2;
+/// Each write waits for the disk.
+const BATCHES_PER_WRITE: usize = 16;
 
 /// A picture's key, and a file that holds it.
 type Image<'a> = (ContentKey, &'a ImageRef);
@@ -64,7 +66,7 @@ impl FeatureBank {
     }
 
     /// Adds the images to the cache, and keeps the weights for the next call. `done` is told of each batch's size.
-    pub fn compute(&mut self, context: &Context, images: &[Image], done: impl Fn(usize)) -> Result<()> {
+    pub fn compute(&mut self, context: &Context, images: &[Image], done: impl Fn(usize) + Sync) -> Result<()> {
         if images.is_empty() {
             return Ok(());
         }
@@ -76,18 +78,24 @@ impl FeatureBank {
             Some(loaded) => &*loaded,
             empty => empty.insert(self.extractor.load()?.expect("only imported features have no network")),
         };
-        for batch in images.chunks(IMAGES_PER_THREAD * rayon::current_num_threads()) {
-            let prepared = batch.par_iter().map(|&(key, image)| {
+        let batch_len = IMAGES_PER_THREAD * rayon::current_num_threads();
+        for group in images.chunks(BATCHES_PER_WRITE * batch_len) {
+            let prepared = group.par_iter().map(|&(key, image)| {
                 // Stored under the old key, a replaced file's features would be wrong for good.
                 let bytes = image.read().ok().filter(|bytes| ContentKey::of(bytes) == key);
                 let bytes = bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))?;
                 Ok(extractor.prepare(&limn_data::decode(&bytes).map_err(|reason| Error::file(&image.path, reason))?))
             });
-            let features = extractor.extract(&context.device, &prepared.collect::<Result<Vec<_>>>()?);
-            let items: Vec<_> =
-                batch.iter().zip(&features).map(|(&(key, _), values)| (key, values.as_slice())).collect();
-            self.store.append(&items)?;
-            done(batch.len());
+            let prepared = prepared.collect::<Result<Vec<_>>>()?;
+            // Threads take batches of their own, so that none waits for another at the end of each op.
+            let batches = prepared.par_chunks(IMAGES_PER_THREAD).with_max_len(1).map(|batch| {
+                let features = extractor.extract(&context.device, batch);
+                done(batch.len());
+                features
+            });
+            let features: Vec<Vec<f32>> = batches.flatten().collect();
+            let items = group.iter().zip(&features).map(|(&(key, _), values)| (key, values.as_slice()));
+            self.store.append(&items.collect::<Vec<_>>())?;
         }
         Ok(())
     }

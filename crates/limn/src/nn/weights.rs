@@ -7,6 +7,7 @@ use std::path::{Path, PathBuf};
 
 use half::slice::HalfFloatSliceExt;
 use limn_engine::Params;
+use rayon::prelude::*;
 use safetensors::Dtype;
 use safetensors::tensor::{Metadata, TensorInfo};
 
@@ -17,7 +18,6 @@ const MAX_HEADER_BYTES: u64 = 100_000_000;
 
 pub struct WeightFile {
     path: PathBuf,
-    file: File,
     header: Metadata,
     data_start: u64,
 }
@@ -35,7 +35,7 @@ impl WeightFile {
         if file.metadata().in_file(path)?.len() != data_start + header.data_len() as u64 {
             return Err(damaged());
         }
-        Ok(Self { path: path.to_owned(), file, header, data_start })
+        Ok(Self { path: path.to_owned(), header, data_start })
     }
 
     pub fn note(&self, key: &str) -> Option<&str> {
@@ -51,7 +51,8 @@ impl WeightFile {
     }
 
     fn read_bytes(&self, offset: usize, out: &mut [u8]) -> Result<()> {
-        let mut file = &self.file;
+        // Each read has its own handle, and so its own position.
+        let mut file = File::open(&self.path).in_file(&self.path)?;
         file.seek(SeekFrom::Start(self.data_start + offset as u64))
             .and_then(|_| file.read_exact(out))
             .in_file(&self.path)
@@ -92,10 +93,11 @@ impl WeightFile {
 
     /// Fills each weight from the tensors that `sources` names for it, stacked in equal parts.
     pub fn load(&self, params: &mut Params, sources: impl Fn(&str) -> Vec<String>) -> Result<()> {
-        for id in params.ids() {
-            self.read_stacked(&sources(params.name(id)), params.values_mut(id))?;
-        }
-        Ok(())
+        let names: Vec<Vec<String>> = params.ids().map(|id| sources(params.name(id))).collect();
+        // The time goes on touching fresh pages, which threads can share.
+        let read =
+            params.all_values_mut().into_par_iter().zip(names).map(|(values, names)| self.read_stacked(&names, values));
+        read.collect::<Vec<_>>().into_iter().collect()
     }
 
     pub fn read_stacked(&self, names: &[String], out: &mut [f32]) -> Result<()> {
