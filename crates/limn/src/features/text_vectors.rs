@@ -112,7 +112,9 @@ impl TextVectors {
     }
 
     fn tokenize(&self, text: &str) -> Result<Vec<usize>> {
-        match self.tokenizer.encode_fast(text, true) {
+        // transformers removes all punctuation for SigLIP, where its tokenizer.json leaves "/", "<" and ">".
+        let is_dropped = |mark: char| self.model == TextModel::Siglip && mark.is_ascii_punctuation();
+        match self.tokenizer.encode_fast(text.replace(is_dropped, ""), true) {
             Ok(encoding) if !encoding.is_empty() => Ok(encoding.get_ids().iter().map(|&id| id as usize).collect()),
             _ => Err(Error::Input(format!("the text encoder's tokenizer cannot read {text:?}"))),
         }
