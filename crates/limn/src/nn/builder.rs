@@ -18,7 +18,7 @@ pub struct Builder {
 
 impl Builder {
     pub fn random(random: Random) -> Self {
-        Self { params: Params::default(), random: Some(random) }
+        Self::extending(Params::default(), random)
     }
 
     /// Adds new random weights to a model's own.

@@ -42,7 +42,7 @@ pub fn answering<'a>(
     recipe: &Recipe,
     task: Option<Task>,
 ) -> Result<Answering<'a>> {
-    let (settings, is_tuned) = (&recipe.finetune, matches!(task, Some(Task::Vqa | Task::Gqa)));
+    let (settings, is_tuned) = (&recipe.finetune, task.is_some_and(Task::answers_questions));
     let loss = if is_tuned { settings.answer_loss } else { AnswerLoss::Softmax };
     let encoder = model.question_head.as_ref().map(|head| match question_encoder(context, &head.encoder.source)? {
         (vectors, found) if found.identity == head.encoder.identity => Ok(RefCell::new(vectors)),

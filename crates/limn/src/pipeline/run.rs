@@ -82,6 +82,10 @@ impl Run {
         &self.record.stages
     }
 
+    pub(super) fn has_stage(&self, stage: &str) -> bool {
+        self.stages().iter().any(|done| done.stage == stage)
+    }
+
     pub fn style(&self) -> &str {
         &self.record.purpose.style
     }

@@ -27,13 +27,12 @@ pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo])
     let unlabelled = &confident(stages, unlabelled, settings.min_confidence)?;
     for round in (1..=settings.rounds).take_while(|_| !unlabelled.is_empty()) {
         let stage = format!("self-train-{round}");
-        let is_done = stages.run.stages().iter().any(|done| done.stage == stage);
         let base = match settings.build_on {
             BuildOn::Best => stages.run.chosen(),
             BuildOn::Last => stages.run.stages().last(),
         };
         let base = base.expect("the teacher comes first").clone();
-        if settings.build_on == BuildOn::Best && !is_done && has_collapsed(&base.validation) {
+        if settings.build_on == BuildOn::Best && !stages.run.has_stage(&stage) && has_collapsed(&base.validation) {
             stages.context.note("self-training is skipped: the model gives nearly every image the same caption");
             break;
         }

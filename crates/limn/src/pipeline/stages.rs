@@ -47,7 +47,7 @@ impl Stages<'_> {
 
     /// Unless the run already has this stage: trains it, saves it and scores it against the first.
     pub fn complete(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<Model>) -> Result<()> {
-        if self.run.stages().iter().all(|done| done.stage != stage) {
+        if !self.run.has_stage(stage) {
             let folder = self.run.stage_folder(stage);
             fs::create_dir_all(folder.join(SCRATCH)).in_file(&folder)?;
             let model = train(self)?;

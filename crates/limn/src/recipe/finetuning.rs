@@ -21,6 +21,10 @@ impl Task {
     pub const ALL: [Self; 5] = [Self::Vqa, Self::Gqa, Self::Nlvr2, Self::Caption, Self::Scst];
     pub const NAMES: [&str; 5] = ["vqa", "gqa", "nlvr2", "caption", "scst"];
 
+    pub fn answers_questions(self) -> bool {
+        matches!(self, Self::Vqa | Self::Gqa)
+    }
+
     pub fn writes_captions(self) -> bool {
         matches!(self, Self::Caption | Self::Scst)
     }

@@ -1,4 +1,4 @@
-use limn::features::{Detection, ExtractorSpec, Layout, Regions};
+use limn::features::{Detection, Layout, Regions};
 use limn::model::{Model, Prompt, Start};
 use limn::nn::weights::WeightFile;
 use limn::objective::masking::Pair;
@@ -7,9 +7,8 @@ use limn::text::Pieces;
 use limn::{Context, Recipe};
 use limn_engine::{Device, Tape};
 use serde::Deserialize;
-use serde_json::{from_value, json};
 
-use crate::{fixture, read, relative_error};
+use crate::{fixture, read, relative_error, untrained};
 
 const LAYOUT: Layout = Layout { kind: Regions::Detected { count: 5, objects: 4, attributes: 3 }, width: 6 };
 
@@ -22,15 +21,7 @@ fn recipe(settings: &str) -> Recipe {
 
 /// A model with the same tokens and answers as the checkpoint, in another order.
 fn imported(folder: &str, recipe: &Recipe) -> limn::Result<Model> {
-    let vocabulary = json!({
-        "styles": ["caption", "question"],
-        "pieces": ["a", "b", "c", "d", "e", "f"],
-        "answers": ["x", "y", "z"],
-        "closings": [],
-        "longest": 6,
-    });
-    let extractor = ExtractorSpec { source: String::new(), identity: String::new(), layout: LAYOUT };
-    let mut model = Model::new(recipe.model.clone(), from_value(vocabulary).unwrap(), extractor, 0);
+    let mut model = untrained(recipe.model.clone(), LAYOUT);
     let pieces = Pieces::read(&fixture(folder.split('/').next().unwrap()).join("vocab.txt"))?;
     let source = fixture(folder).display().to_string();
     Start::open(&Context::quiet("unused".into()), &source, &recipe.model, LAYOUT, &pieces)?.copy_into(&mut model)?;

@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 
 use limn::Recipe;
-use limn::features::{ExtractorSpec, Layout};
+use limn::features::Layout;
 use limn::model::Model;
 use limn::nn::weights::WeightFile;
 use limn::objective::Losses;
@@ -9,7 +9,7 @@ use limn::objective::pretrain::{Batch, Settings, add_losses};
 use limn_engine::{Device, Tape};
 use serde_json::{Value, from_value, json};
 
-use crate::{fixture, read, relative_error};
+use crate::{fixture, read, relative_error, untrained};
 
 /// A model with the twin's weights, and what the twin computed with it.
 pub struct Case {
@@ -25,15 +25,7 @@ impl Case {
         (sizes["dropout"], sizes["feature_dropout"]) = (json!(0), json!(0));
         sizes["standardise"] = json!(false);
         let layout: Layout = from_value(json!({ "grid": sizes["grid"], "width": sizes["feature_width"] })).unwrap();
-        let vocabulary = json!({
-            "styles": ["caption", "question"],
-            "pieces": ["a", "b", "c", "d", "e", "f"],
-            "answers": ["x", "y", "z"],
-            "closings": [],
-            "longest": 6,
-        });
-        let extractor = ExtractorSpec { source: String::new(), identity: String::new(), layout };
-        let mut model = Model::new(from_value(sizes).unwrap(), from_value(vocabulary).unwrap(), extractor, 0);
+        let mut model = untrained(from_value(sizes).unwrap(), layout);
         let file = WeightFile::open(&fixture(&format!("{name}.safetensors"))).unwrap();
         file.load_saved("", &mut model.params).unwrap();
         Self { model, json, file }

@@ -64,8 +64,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
 
     let mut stages = Stages { context, bank: &bank, data: &data, run, exam };
     stages.complete(START, |stages| {
-        let wants_fit = matches!(task, Task::Vqa | Task::Gqa) && bank.spec().is_siglip();
-        if wants_fit {
+        if task.answers_questions() && bank.spec().is_siglip() {
             start.answer_fit = (recipe.finetune.answer_fit > 0.0).then(|| fit_answers(stages, &start)).transpose()?;
         }
         Ok(start)

@@ -39,7 +39,7 @@ pub fn starting_model(
         model.add_pair_head(recipe.seed);
     }
     let source = &recipe.finetune.question_encoder;
-    let wants_encoder = matches!(task, Task::Vqa | Task::Gqa) && !source.is_empty();
+    let wants_encoder = task.answers_questions() && !source.is_empty();
     let mut encoder = wants_encoder.then(|| question_encoder(context, source)).transpose()?.map(|(_, encoder)| encoder);
     // A head that was trained on another encoder's vectors is no start for this one.
     let known = base.question_head.as_ref().map(|head| &head.encoder.identity);
