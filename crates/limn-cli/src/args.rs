@@ -36,7 +36,7 @@ pub struct Global {
     /// Where to compute
     #[arg(long, global = true, default_value = "auto")]
     pub device: DeviceChoice,
-    /// The number format of matrix products; auto is bf16 on a CPU with AVX-512 BF16, else f32
+    /// The number format of matrix products; auto is the fastest that the CPU has. Training never uses int8
     #[arg(long, global = true, default_value = "auto")]
     pub precision: PrecisionChoice,
 }
@@ -52,6 +52,7 @@ pub enum PrecisionChoice {
     Auto,
     F32,
     Bf16,
+    Int8,
 }
 
 #[derive(Subcommand)]

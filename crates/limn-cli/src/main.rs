@@ -29,11 +29,15 @@ fn main() -> ExitCode {
 
 fn run(Cli { command, global }: Cli) -> Result<()> {
     let (DeviceChoice::Auto | DeviceChoice::Cpu) = global.device;
+    let with = |precision, instructions| {
+        Device::with_precision(precision)
+            .ok_or_else(|| Error::Usage(format!("this CPU lacks AVX-512 {instructions}; use --precision auto or f32")))
+    };
     let device = match global.precision {
         PrecisionChoice::Auto => Device::fastest(),
         PrecisionChoice::F32 => Device::f32(),
-        PrecisionChoice::Bf16 => Device::with_precision(Precision::Bf16)
-            .ok_or_else(|| Error::Usage("this CPU lacks AVX-512 BF16; use --precision auto or f32".into()))?,
+        PrecisionChoice::Bf16 => with(Precision::Bf16, "BF16")?,
+        PrecisionChoice::Int8 => with(Precision::Int8, "VNNI")?,
     };
     let progress = Progress::default();
     let observer = Box::new(move |event| progress.show(event));

@@ -53,6 +53,11 @@ impl Picture {
         self.resized_with(FilterType::Bilinear, width, height)
     }
 
+    /// As [`Self::resized`], with Pillow's Lanczos filter.
+    pub fn resized_lanczos(&self, width: u32, height: u32) -> Self {
+        self.resized_with(FilterType::Lanczos3, width, height)
+    }
+
     fn resized_with(&self, filter: FilterType, width: u32, height: u32) -> Self {
         // Each pass rounds and clips to bytes, so their order shows. In one call the library would go down the columns
         // first; Pillow goes along the rows first.

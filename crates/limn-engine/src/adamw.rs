@@ -34,11 +34,15 @@ pub struct AdamW {
 
 impl AdamW {
     pub fn new(params: &Params) -> Self {
-        let mut zeros = Params::default();
-        for id in params.ids() {
-            zeros.add(params.name(id), params.get(id).rows(), params.get(id).cols());
-        }
-        Self { steps: 0, first_moments: zeros.clone(), second_moments: zeros }
+        let [first_moments, second_moments] = [(); 2].map(|()| {
+            let mut zeros = Params::default();
+            for id in params.ids() {
+                let rows = if params.is_frozen(id) { 0 } else { params.get(id).rows() };
+                zeros.add(params.name(id), rows, params.get(id).cols());
+            }
+            zeros
+        });
+        Self { steps: 0, first_moments, second_moments }
     }
 
     /// Updates each weight that has a gradient, and returns the gradient norm before clipping.

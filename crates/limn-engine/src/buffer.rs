@@ -23,13 +23,13 @@ enum Storage {
 }
 
 impl Storage {
-    /// With `round_up`, a remainder of over half a huge page gets a whole one.
+    /// With `round_up`, a remainder of three quarters of a huge page gets a whole one.
     fn zeroed(lines: usize, round_up: bool) -> Self {
         let bytes = lines * size_of::<Line>();
         if bytes < HUGE_PAGE_BYTES / 2 {
             return Self::Heap(vec![Line([0.0; LANES]); lines]);
         }
-        let rounded = bytes.max((bytes + HUGE_PAGE_BYTES / 2) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
+        let rounded = bytes.max((bytes + HUGE_PAGE_BYTES / 4) / HUGE_PAGE_BYTES * HUGE_PAGE_BYTES);
         let map = MmapMut::map_anon(if round_up { rounded } else { bytes }).expect("out of memory");
         // Only a hint: the buffer works without it.
         #[cfg(target_os = "linux")]
@@ -78,8 +78,8 @@ impl Pool {
     /// A buffer with arbitrary contents.
     pub fn take(self: &Arc<Self>, len: usize) -> Buffer {
         let needed = len.div_ceil(LANES).max(1);
-        // Four sizes to each doubling.
-        let size = needed.next_multiple_of((needed.next_power_of_two() / 8).max(1));
+        // Eight sizes to each doubling.
+        let size = needed.next_multiple_of((needed.next_power_of_two() / 16).max(1));
         let mut shelves = self.shelves();
         let fitting = shelves.by_size.range(size..=2 * size).next().map(|(&size, _)| size);
         let reused = fitting.and_then(|size| shelves.pop(size));

@@ -1,12 +1,13 @@
 //! Where ops run, and in what precision they multiply.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 
 use fearless_simd::Level;
 use rayon::prelude::*;
 
 use crate::buffer::{Buffer, Pool};
-use crate::product::bf16;
+use crate::product::avx512;
 
 /// Values that one task of an element-wise op handles: enough to repay the handover to another thread.
 pub(crate) const TASK_VALUES: usize = 16 * 1024;
@@ -16,35 +17,46 @@ pub(crate) fn task_rows(cols: usize) -> usize {
     (TASK_VALUES / cols).max(16)
 }
 
-/// The number format of matrix products. Weights, activations and sums are f32 in both.
+/// The number format of matrix products. Weights, activations and sums are f32 in all.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Precision {
     F32,
     Bf16,
+    /// For the linear layers of an inference pass. All other products are in the CPU's fastest float format.
+    Int8,
 }
 
 /// A CPU with its instruction set, found at run time, and its pool of buffers. Clones share the pool.
 #[derive(Clone)]
 pub struct Device {
     precision: Precision,
+    float_precision: Precision,
     pub(crate) level: Level,
     pool: Arc<Pool>,
+    multiply_adds: Arc<[AtomicU64; 3]>,
 }
 
 impl Device {
     /// This CPU at the fastest precision it has.
     pub fn fastest() -> Self {
-        Self::with_precision(Precision::Bf16).unwrap_or_else(Self::f32)
+        [Precision::Int8, Precision::Bf16].into_iter().find_map(Self::with_precision).unwrap_or_else(Self::f32)
     }
 
     /// This CPU, multiplying in f32.
     pub fn f32() -> Self {
-        Self { precision: Precision::F32, level: Level::new(), pool: Arc::default() }
+        let (precision, level) = (Precision::F32, Level::new());
+        Self { precision, float_precision: precision, level, pool: Arc::default(), multiply_adds: Arc::default() }
     }
 
     /// `None` if this CPU lacks the instructions for `precision`.
     pub fn with_precision(precision: Precision) -> Option<Self> {
-        (precision == Precision::F32 || bf16::is_supported()).then(|| Self { precision, ..Self::f32() })
+        let is_bf16 = precision != Precision::F32 && avx512::supports(Precision::Bf16);
+        let float_precision = if is_bf16 { Precision::Bf16 } else { Precision::F32 };
+        (precision == Precision::F32 || avx512::supports(precision)).then(|| Self {
+            precision,
+            float_precision,
+            ..Self::f32()
+        })
     }
 
     /// f32 with only the vector instructions that every CPU of this architecture has in its fused ops.
@@ -52,8 +64,30 @@ impl Device {
         Self { level: Level::baseline(), ..Self::f32() }
     }
 
+    /// f32 as a CPU with AVX2 and no AVX-512 computes it; `None` without AVX2.
+    pub fn avx2() -> Option<Self> {
+        #[cfg(target_arch = "x86_64")]
+        return Level::new().as_avx2().map(|simd| Self { level: Level::Avx2(simd), ..Self::f32() });
+        #[cfg(not(target_arch = "x86_64"))]
+        None
+    }
+
     pub fn precision(&self) -> Precision {
         self.precision
+    }
+
+    /// That of attention, and of every product in a training pass.
+    pub fn float_precision(&self) -> Precision {
+        self.float_precision
+    }
+
+    /// The multiply-adds that this device's products have done in `precision`.
+    pub fn multiply_adds(&self, precision: Precision) -> u64 {
+        self.multiply_adds[precision as usize].load(Ordering::Relaxed)
+    }
+
+    pub(crate) fn count(&self, precision: Precision, multiply_adds: usize) {
+        self.multiply_adds[precision as usize].fetch_add(multiply_adds as u64, Ordering::Relaxed);
     }
 
     /// Gives pooled memory back to the system. Call it between jobs of different shapes.
@@ -68,7 +102,7 @@ impl Device {
 
     pub(crate) fn zeros(&self, len: usize) -> Buffer {
         let mut buffer = self.buffer(len);
-        buffer.par_chunks_mut(TASK_VALUES).for_each(|chunk| chunk.fill(0.0));
+        buffer.par_chunks_mut(TASK_VALUES).with_min_len(8).for_each(|chunk| chunk.fill(0.0));
         buffer
     }
 

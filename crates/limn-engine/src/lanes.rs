@@ -1,6 +1,6 @@
 //! Sixteen-lane arithmetic that every kernel is written in, once, for all instruction sets.
 
-use fearless_simd::{f32x16, i32x16, prelude::*};
+use fearless_simd::{f32x16, prelude::*, u32x16};
 
 pub(crate) const LANES: usize = 16;
 
@@ -84,21 +84,26 @@ pub(crate) fn prefetch(values: &[f32], offset: usize) {
     }
 }
 
-/// `e^x` to within a few units in the last place; exactly zero below -80, so that masked scores vanish.
+#[inline(always)]
+pub(crate) fn lane_numbers<S: Simd>(simd: S) -> u32x16<S> {
+    u32x16::from_slice(simd, &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15])
+}
+
+/// `e^x` to within a few units in the last place; exactly zero from -88 down, so that masked scores vanish.
 #[inline(always)]
 pub(crate) fn exp<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
-    // ln 2 in two parts, the first short enough that its product with the exponent is exact.
-    const LN2_HIGH: f32 = 355.0 / 512.0;
-    const LN2_LOW: f32 = (std::f64::consts::LN_2 - LN2_HIGH as f64) as f32;
-    let bounded = x.max(-80.0).min(80.0);
-    let exponent = (bounded * std::f32::consts::LOG2_E).round_ties_even();
-    let rest = exponent.mul_add(-LN2_LOW, exponent.mul_add(-LN2_HIGH, bounded));
-    let mut series = splat(simd, 1.0 / 720.0);
-    for coefficient in [1.0 / 120.0, 1.0 / 24.0, 1.0 / 6.0, 0.5, 1.0, 1.0] {
+    use std::f32::consts::{LN_2, LOG2_E};
+    // Adding this rounds to a whole number, and leaves that with the exponent's bias in the lowest bits.
+    const ROUNDER: f32 = (3 << 22) as f32 + 127.0;
+    let bounded = x.max(-88.0).min(80.0);
+    let rounded = bounded.mul_add(LOG2_E, ROUNDER);
+    let rest = bounded.mul_add(LOG2_E, splat(simd, ROUNDER) - rounded);
+    // A fit to 2^rest on -0.5..0.5.
+    let mut series = splat(simd, 0.001_326_472_7);
+    for coefficient in [0.009_671_513, 0.055_507_336, 0.240_222_42, LN_2, 1.0] {
         series = series.mul_add(rest, coefficient);
     }
-    let power: f32x16<S> = ((exponent.to_int::<i32x16<S>>() + 127) << 23).bitcast();
-    x.simd_lt(-80.0).select(splat(simd, 0.0), series * power)
+    series * (rounded.bitcast::<u32x16<S>>() << 23).bitcast::<f32x16<S>>()
 }
 
 #[inline(always)]
@@ -144,7 +149,7 @@ pub(crate) fn softmax<S: Simd>(simd: S, row: &mut [f32], total: f32) -> f32 {
     peak + mass.ln()
 }
 
-/// Transposes a 16 x 16 block. It only moves bits, so lanes may hold bf16 pairs.
+/// Transposes a 16 x 16 block.
 #[inline(always)]
 pub(crate) fn transpose<S: Simd>(mut rows: [f32x16<S>; LANES]) -> [f32x16<S>; LANES] {
     for _ in 0..LANES.ilog2() {

@@ -18,7 +18,7 @@ mod tensor;
 
 pub use adamw::{AdamW, Update};
 pub use device::{Device, Precision};
-pub use ops::{Activation, Epilogue, Linear, Norm, Span, Sweep, Visibility};
+pub use ops::{Activation, Angles, Epilogue, Linear, Norm, Place, Span, Sweep, Visibility};
 pub use params::{ParamId, Params};
 pub use tape::{Gradients, Tape};
 pub use tensor::Tensor;

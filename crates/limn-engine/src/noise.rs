@@ -1,8 +1,8 @@
 //! Dropout masks from a counter-based generator: the backward pass recomputes them instead of storing them.
 
-use fearless_simd::{f32x16, prelude::*, u32x16};
+use fearless_simd::{f32x16, prelude::*};
 
-use crate::lanes::splat;
+use crate::lanes::{lane_numbers, splat};
 
 /// One op's dropout mask, a pure function of the value's position.
 #[derive(Clone, Copy)]
@@ -27,8 +27,7 @@ impl Mask {
     /// The factors of the sixteen values from `position` on.
     #[inline(always)]
     pub fn factors<S: Simd>(self, simd: S, position: usize) -> f32x16<S> {
-        let lane = u32x16::from_slice(simd, &[0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15]);
-        let mut bits = lane + (position as u32).wrapping_add(self.keys[0]);
+        let mut bits = lane_numbers(simd) + (position as u32).wrapping_add(self.keys[0]);
         bits = (bits ^ (bits >> 16)) * 0x7feb_352d;
         bits = (bits ^ (bits >> 15) ^ self.keys[1]) * 0x846c_a68b;
         bits.simd_lt(self.drop_below).select(splat(simd, 0.0), splat(simd, self.kept_scale))

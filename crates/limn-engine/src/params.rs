@@ -12,6 +12,7 @@ pub struct ParamId(pub(crate) usize);
 pub(crate) struct Param {
     name: String,
     pub tensor: Tensor,
+    is_frozen: bool,
 }
 
 impl Param {
@@ -32,8 +33,17 @@ impl Params {
     pub fn add(&mut self, name: &str, rows: usize, cols: usize) -> ParamId {
         assert!(self.entries.iter().all(|entry| entry.name != name), "two weights are named {name}");
         let tensor = Tensor::constant(Buffer::permanent(rows * cols), cols);
-        self.entries.push(Param { name: name.to_owned(), tensor });
+        self.entries.push(Param { name: name.to_owned(), tensor, is_frozen: false });
         ParamId(self.entries.len() - 1)
+    }
+
+    /// Frozen weights get no gradient, and the optimiser keeps nothing for them.
+    pub fn freeze(&mut self, id: ParamId) {
+        self.entries[id.0].is_frozen = true;
+    }
+
+    pub fn is_frozen(&self, id: ParamId) -> bool {
+        self.entries[id.0].is_frozen
     }
 
     pub fn ids(&self) -> impl Iterator<Item = ParamId> + use<> {
@@ -67,9 +77,10 @@ impl Params {
 impl Clone for Params {
     fn clone(&self) -> Self {
         let mut copy = Self::default();
-        for Param { name, tensor } in &self.entries {
+        for Param { name, tensor, is_frozen } in &self.entries {
             let id = copy.add(name, tensor.rows(), tensor.cols());
             copy.values_mut(id).copy_from_slice(tensor.values());
+            copy.entries[id.0].is_frozen = *is_frozen;
         }
         copy
     }

@@ -55,7 +55,11 @@ impl<'a> Tape<'a> {
 
     /// Weights as a tensor whose gradient is theirs.
     pub fn param(&self, id: ParamId) -> Tensor {
-        Tensor { slot: self.is_training().then_some(id.0), ..self.params.get(id).clone() }
+        Tensor { slot: self.slot_of(id), ..self.params.get(id).clone() }
+    }
+
+    pub(crate) fn slot_of(&self, id: ParamId) -> Option<usize> {
+        (self.is_training() && !self.params.is_frozen(id)).then_some(id.0)
     }
 
     /// The gradients of the sum of all losses.

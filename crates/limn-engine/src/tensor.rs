@@ -10,8 +10,8 @@ use crate::device::Device;
 pub struct Tensor {
     pub(crate) values: Arc<Buffer>,
     pub(crate) cols: usize,
-    /// The values packed for bf16 products, as they are and transposed. Each is made on first use.
-    pub(crate) packed: Arc<[OnceLock<Arc<Buffer>>; 2]>,
+    /// The values packed for products: in bf16 as they are and transposed, and in int8. Each is made on first use.
+    pub(crate) packed: Arc<[OnceLock<Arc<Buffer>>; 3]>,
     /// Where its tape collects its gradient; `None` for a constant.
     pub(crate) slot: Option<usize>,
 }

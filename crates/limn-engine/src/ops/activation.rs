@@ -53,6 +53,6 @@ impl Activation {
 }
 
 #[inline(always)]
-fn sigmoid<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
+pub(super) fn sigmoid<S: Simd>(simd: S, x: f32x16<S>) -> f32x16<S> {
     splat(simd, 1.0) / (exp(simd, -x) + 1.0)
 }

@@ -2,57 +2,60 @@
 
 use std::ops::Range;
 
-use fearless_simd::Level;
+use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
+use super::lookback::look_back;
+use super::visibility::{Span, Visibility};
 use crate::buffer::Buffer;
 use crate::device::Device;
-use crate::lanes::{LANES, dot, softmax};
+use crate::lanes::{LANES, dot, lane_numbers, softmax, splat};
 use crate::noise::Mask;
-use crate::product::View;
-use crate::product::small::{Out, multiply, scratch_len};
+use crate::product::small::{Staged, scratch_len, staged_len};
+use crate::product::{Out, View};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
 
-/// A run of query rows and the run of key rows that they read.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Span {
-    pub queries: Range<usize>,
-    pub keys: Range<usize>,
+/// Fewer queries than this do not repay staging their keys.
+const FEWEST_STAGED: usize = 4;
+/// Scores that the forward pass holds at once, so that they stay in the L1 cache.
+const BLOCK_SCORES: usize = 6144;
+
+/// How rows of queries, and of keys beside their values, divide into heads.
+#[derive(Clone, Copy)]
+pub(super) struct Heads {
+    count: usize,
+    pub size: usize,
+    /// Neighbouring heads that share their keys and values.
+    group: usize,
+    /// Values in a row of keys and values.
+    pub row: usize,
 }
 
-/// Which keys each query sees.
-#[derive(Clone, Debug, Default)]
-pub struct Visibility {
-    /// Their queries cover all rows, in order. In training their keys are also in order, and do not overlap.
-    pub spans: Vec<Span>,
-    /// The queries are the last positions of the keys' sequence, and see no later position.
-    pub causal: bool,
-}
-
-impl Visibility {
-    /// Consecutive sequences that each attend to themselves.
-    pub fn within(lengths: impl IntoIterator<Item = usize>, causal: bool) -> Self {
-        Self { causal, ..Self::between(lengths.into_iter().map(|length| (length, length))) }
+impl Heads {
+    pub fn new(queries: &Tensor, keys_values: &Tensor, count: usize) -> Self {
+        let (width, row) = (queries.cols(), keys_values.cols());
+        let size = width / count;
+        assert!(
+            width == size * count && row.is_multiple_of(2 * size) && (2 * width).is_multiple_of(row),
+            "head widths"
+        );
+        Self { count, size, group: 2 * width / row, row }
     }
 
-    /// Consecutive runs of queries, each reading the next run of keys, given as their two lengths.
-    pub fn between(lengths: impl IntoIterator<Item = (usize, usize)>) -> Self {
-        let mut last = Span { queries: 0..0, keys: 0..0 };
-        let spans = lengths.into_iter().map(|(queries, keys)| {
-            last = Span {
-                queries: last.queries.end..last.queries.end + queries,
-                keys: last.keys.end..last.keys.end + keys,
-            };
-            last.clone()
-        });
-        Self { spans: spans.collect(), causal: false }
+    /// Where a head's key and its value start.
+    pub fn columns(self, head: usize) -> [usize; 2] {
+        [0, self.row / 2].map(|start| start + head / self.group * self.size)
+    }
+
+    pub fn scale(self) -> f32 {
+        1.0 / (self.size as f32).sqrt()
     }
 }
 
 impl Tape<'_> {
-    /// Takes queries of `[rows, width]`, and keys beside their values as `[key rows, 2 x width]`.
-    /// `dropout` applies to the attention probabilities.
+    /// Takes queries of `[rows, width]`, and keys beside their values as `[key rows, 2 x width]`; or narrower, if
+    /// groups of heads share them. `dropout` applies to the attention probabilities.
     pub fn attention(
         &self,
         queries: &Tensor,
@@ -61,45 +64,40 @@ impl Tape<'_> {
         visibility: &Visibility,
         dropout: f32,
     ) -> Tensor {
-        let (device, width) = (self.device, queries.cols());
-        assert!(keys_values.cols() == 2 * width && width.is_multiple_of(heads), "attention widths");
+        let (device, width, heads) = (self.device, queries.cols(), Heads::new(queries, keys_values, heads));
         let covered =
             visibility.spans.iter().try_fold(0, |end, span| (span.queries.start == end).then_some(span.queries.end));
         assert_eq!(covered, Some(queries.rows()), "spans must cover the queries in order");
-        let attention = Attention {
-            queries: queries.clone(),
-            keys_values: keys_values.clone(),
-            heads,
-            spans: visibility.spans.iter().filter(|span| !span.queries.is_empty()).cloned().collect(),
-            causal: visibility.causal,
-            mask: self.draw_mask(dropout),
-        };
+        let mut visibility = visibility.clone();
+        visibility.spans.retain(|span| !span.queries.is_empty());
+        let (queries, keys_values, mask) = (queries.clone(), keys_values.clone(), self.draw_mask(dropout));
+        let attention = Attention { device, queries, keys_values, heads, visibility, mask };
+        let (spans, scratch_len) = (&attention.visibility.spans, attention.scratch_len(self.is_training()));
+        let scores: usize = spans.iter().map(|span| span.queries.len() * span.keys.len()).sum();
+        device.count(device.float_precision(), if self.is_training() { 6 } else { 2 } * scores * width);
+
         let saved_ranges = attention.saved_ranges(self.is_training());
         let mut saved = device.buffer(saved_ranges.last().map_or(0, |range| range.end));
-        let mut out = device.buffer(queries.values().len());
-        let outs = split(&mut out, attention.spans.iter().map(|span| scaled(&span.queries, width)));
-        (&attention.spans, outs, split(&mut saved, saved_ranges.iter().cloned()), &saved_ranges)
-            .into_par_iter()
-            .for_each_init(
-                || attention.scratch(device),
-                |scratch, (span, out, saved, range)| {
-                    attention.forward(device.level, span, out, saved, range.start, scratch)
-                },
-            );
+        let mut out = device.buffer(attention.queries.values().len());
+        let outs = split(&mut out, spans.iter().map(|span| scaled(&span.queries, width)));
+        (spans, outs, split(&mut saved, saved_ranges.iter().cloned()), &saved_ranges).into_par_iter().for_each_init(
+            || Scratch::new(device, scratch_len),
+            |scratch, (span, out, saved, range)| attention.forward(span, out, saved, range.start, scratch),
+        );
 
         self.record(out, width, move |gradient, gradients| {
-            let mut for_queries = device.buffer(gradient.len());
-            let key_rows: usize = attention.spans.iter().map(|span| span.keys.len()).sum();
+            let (spans, mut for_queries) = (&attention.visibility.spans, device.buffer(gradient.len()));
+            let key_rows: usize = spans.iter().map(|span| span.keys.len()).sum();
             let len = attention.keys_values.values().len();
-            let mut for_keys = if key_rows * 2 * width == len { device.buffer(len) } else { device.zeros(len) };
-            let query_parts = split(&mut for_queries, attention.spans.iter().map(|span| scaled(&span.queries, width)));
-            let key_parts = split(&mut for_keys, attention.spans.iter().map(|span| scaled(&span.keys, 2 * width)));
-            (&attention.spans, query_parts, key_parts, &saved_ranges).into_par_iter().for_each_init(
-                || attention.scratch(device),
+            let mut for_keys = if key_rows * heads.row == len { device.buffer(len) } else { device.zeros(len) };
+            let query_parts = split(&mut for_queries, spans.iter().map(|span| scaled(&span.queries, width)));
+            let key_parts = split(&mut for_keys, spans.iter().map(|span| scaled(&span.keys, heads.row)));
+            (spans, query_parts, key_parts, &saved_ranges).into_par_iter().for_each_init(
+                || Scratch::new(device, scratch_len),
                 |scratch, (span, queries, keys_values, range)| {
                     let incoming = View::new(&gradient[scaled(&span.queries, width)], width);
                     let parts = SpanGradients { incoming, queries, keys_values };
-                    attention.backward(device.level, span, parts, &saved[range.clone()], range.start, scratch);
+                    attention.backward(span, parts, &saved[range.clone()], range.start, scratch);
                 },
             );
             gradients.add(attention.queries.slot, for_queries);
@@ -108,12 +106,12 @@ impl Tape<'_> {
     }
 }
 
-struct Attention {
+struct Attention<'a> {
+    device: &'a Device,
     queries: Tensor,
     keys_values: Tensor,
-    heads: usize,
-    spans: Vec<Span>,
-    causal: bool,
+    heads: Heads,
+    visibility: Visibility,
     mask: Option<Mask>,
 }
 
@@ -121,6 +119,22 @@ struct SpanGradients<'a> {
     incoming: View<'a>,
     queries: &'a mut [f32],
     keys_values: &'a mut [f32],
+}
+
+/// Room for scores, for a product's left operand, and for two staged right ones.
+struct Scratch(Buffer, [usize; 3]);
+
+impl Scratch {
+    fn new(device: &Device, lens @ [scores, left, staged]: [usize; 3]) -> Self {
+        Self(device.buffer(scores + left + 2 * staged), lens)
+    }
+
+    fn parts(&mut self) -> [&mut [f32]; 4] {
+        let (scores, rest) = self.0.split_at_mut(self.1[0]);
+        let (left, staged) = rest.split_at_mut(self.1[1]);
+        let (first, second) = staged.split_at_mut(self.1[2]);
+        [scores, left, first, second]
+    }
 }
 
 impl Span {
@@ -132,22 +146,18 @@ impl Span {
     fn score_len(&self) -> usize {
         self.queries.len() * self.score_stride()
     }
+
+    fn block_rows(&self) -> usize {
+        (BLOCK_SCORES / self.score_stride().max(1)).max(1).next_multiple_of(12).min(self.queries.len())
+    }
 }
 
-impl Attention {
-    fn head_width(&self) -> usize {
-        self.queries.cols() / self.heads
-    }
-
-    fn scale(&self) -> f32 {
-        1.0 / (self.head_width() as f32).sqrt()
-    }
-
+impl Attention<'_> {
     /// Where each span keeps its heads' probabilities for the backward pass.
     fn saved_ranges(&self, training: bool) -> Vec<Range<usize>> {
-        let kept_heads = if training { self.heads } else { 0 };
+        let kept_heads = if training { self.heads.count } else { 0 };
         let mut end = 0;
-        let ranges = self.spans.iter().map(|span| {
+        let ranges = self.visibility.spans.iter().map(|span| {
             let start = end;
             end += kept_heads * span.score_len();
             start..end
@@ -155,75 +165,86 @@ impl Attention {
         ranges.collect()
     }
 
-    fn scratch(&self, device: &Device) -> Buffer {
-        let needed =
-            |span: &Span| span.score_len() + scratch_len(span.keys.len().max(span.queries.len()), self.head_width());
-        device.buffer(self.spans.iter().map(needed).max().unwrap_or(0))
+    fn scratch_len(&self, training: bool) -> [usize; 3] {
+        self.visibility.spans.iter().fold([0; 3], |[scores, left, staged], span| {
+            let (rows, keys) = (if training { span.queries.len() } else { span.block_rows() }, span.keys.len());
+            [
+                scores.max(rows * span.score_stride()),
+                left.max(scratch_len(rows, keys.max(self.heads.size))),
+                staged.max(staged_len(keys.max(rows), self.heads.size)),
+            ]
+        })
     }
 
     /// One head's queries, keys and values.
     fn head(&self, span: &Span, head: usize) -> [View<'_>; 3] {
-        let (width, size) = (self.queries.cols(), self.head_width());
+        let (width, Heads { size, row, .. }) = (self.queries.cols(), self.heads);
         let queries = View::new(&self.queries.values()[scaled(&span.queries, width)], width);
-        let both = View::new(&self.keys_values.values()[scaled(&span.keys, 2 * width)], 2 * width);
-        [queries.cols(head * size, size), both.cols(head * size, size), both.cols(width + head * size, size)]
+        let both = View::new(&self.keys_values.values()[scaled(&span.keys, row)], row);
+        let [keys, values] = self.heads.columns(head).map(|start| both.cols(start, size));
+        [queries.cols(head * size, size), keys, values]
     }
 
-    fn forward(
-        &self,
-        level: Level,
-        span: &Span,
-        out: &mut [f32],
-        saved: &mut [f32],
-        position: usize,
-        scratch: &mut [f32],
-    ) {
-        let (stride, len, keys_seen) = (span.score_stride(), span.score_len(), span.keys.len());
-        assert!(keys_seen >= if self.causal { span.queries.len() } else { 1 }, "a query sees no key");
-        let first_sees = if self.causal { keys_seen - span.queries.len() + 1 } else { keys_seen };
-        let (scores, scratch) = scratch.split_at_mut(len);
-        for head in 0..self.heads {
-            let [queries, keys, values] = self.head(span, head);
-            multiply(level, Out::padded(scores, stride), queries, keys.transposed(), self.scale(), scratch);
-            softmax_rows(level, scores, stride, first_sees, keys_seen);
-            if !saved.is_empty() {
-                saved[head * len..][..len].copy_from_slice(scores);
+    fn forward(&self, span: &Span, out: &mut [f32], saved: &mut [f32], position: usize, scratch: &mut Scratch) {
+        let Self { device, heads, visibility: Visibility { causal, ref gaps, .. }, .. } = *self;
+        let (width, stride, count, keys_seen) =
+            (self.queries.cols(), span.score_stride(), span.queries.len(), span.keys.len());
+        assert!(keys_seen >= if causal { count } else { 1 }, "a query sees no key");
+        let [scores, left, first, second] = scratch.parts();
+        if count < FEWEST_STAGED && saved.is_empty() && (!causal || count == 1) && gaps.is_empty() {
+            let rows: Vec<&[f32]> = span.keys.clone().map(|row| self.keys_values.row(row)).collect();
+            for (row, out) in span.queries.clone().zip(out.chunks_mut(width)) {
+                look_back(device.level, out, self.queries.row(row), &rows, heads, scores);
             }
-            drop_out(level, scores, self.mask, position + head * len);
-            let out = Out::new(&mut out[head * self.head_width()..], self.queries.cols());
-            multiply(level, out, View::new(scores, stride).cols(0, keys_seen), values, 1.0, scratch);
+            return;
+        }
+        for first_head in (0..heads.count).step_by(heads.group) {
+            let [_, keys, values] = self.head(span, first_head);
+            let (keys, values) = (Staged::new(device, keys.transposed(), first), Staged::new(device, values, second));
+            for head in first_head..first_head + heads.group {
+                let [queries, ..] = self.head(span, head);
+                for row in (0..count).step_by(span.block_rows()) {
+                    let queries = queries.rows(row, span.block_rows().min(count - row));
+                    let (scores, start) = (&mut scores[..queries.rows * stride], (head * count + row) * stride);
+                    keys.multiply(Out { scale: heads.scale(), ..Out::padded(scores, stride) }, queries, left);
+                    let first_sees = if causal { keys_seen - count + row + 1 } else { keys_seen };
+                    let gaps = gaps.get(span.queries.start + row..).unwrap_or_default();
+                    softmax_rows(device.level, scores, stride, [first_sees, keys_seen], gaps);
+                    if !saved.is_empty() {
+                        saved[start..][..scores.len()].copy_from_slice(scores);
+                    }
+                    drop_out(device.level, scores, self.mask, position + start);
+                    let out = Out::new(&mut out[row * width + head * heads.size..], width);
+                    values.multiply(out, View::new(scores, stride).cols(0, keys_seen), left);
+                }
+            }
         }
     }
 
-    fn backward(
-        &self,
-        level: Level,
-        span: &Span,
-        parts: SpanGradients,
-        saved: &[f32],
-        position: usize,
-        scratch: &mut [f32],
-    ) {
-        let (width, stride, len) = (self.queries.cols(), span.score_stride(), span.score_len());
-        let (scores, scratch) = scratch.split_at_mut(len);
+    fn backward(&self, span: &Span, parts: SpanGradients, saved: &[f32], position: usize, scratch: &mut Scratch) {
+        let Self { device, heads, .. } = *self;
+        let (level, stride, len, scale) = (device.level, span.score_stride(), span.score_len(), heads.scale());
+        let [scores, left, space, _] = scratch.parts();
+        let scores = &mut scores[..len];
+        let mut multiply = |out: Out, a: View, b: View| Staged::new(device, b, space).multiply(out, a, left);
         for (head, probabilities) in saved.chunks(len).enumerate() {
-            let [queries, keys, values] = self.head(span, head);
-            let (first_col, position) = (head * self.head_width(), position + head * len);
-            let incoming = parts.incoming.cols(first_col, self.head_width());
+            let ([queries, keys, values], [key, value]) = (self.head(span, head), heads.columns(head));
+            let (position, add) = (position + head * len, head % heads.group > 0);
+            let incoming = parts.incoming.cols(head * heads.size, heads.size);
 
             scores.copy_from_slice(probabilities);
             drop_out(level, scores, self.mask, position);
-            let out = Out::new(&mut parts.keys_values[width + first_col..], 2 * width);
-            multiply(level, out, View::new(scores, stride).cols(0, keys.rows).transposed(), incoming, 1.0, scratch);
+            let out = Out { add, ..Out::new(&mut parts.keys_values[value..], heads.row) };
+            multiply(out, View::new(scores, stride).cols(0, keys.rows).transposed(), incoming);
 
-            multiply(level, Out::padded(scores, stride), incoming, values.transposed(), 1.0, scratch);
+            multiply(Out::padded(scores, stride), incoming, values.transposed());
             drop_out(level, scores, self.mask, position);
             softmax_rows_backward(level, scores, probabilities, stride);
             let for_scores = View::new(scores, stride).cols(0, keys.rows);
-            let out = Out::new(&mut parts.queries[first_col..], width);
-            multiply(level, out, for_scores, keys, self.scale(), scratch);
-            let out = Out::new(&mut parts.keys_values[first_col..], 2 * width);
-            multiply(level, out, for_scores.transposed(), queries, self.scale(), scratch);
+            let out = Out::new(&mut parts.queries[head * heads.size..], self.queries.cols());
+            multiply(Out { scale, ..out }, for_scores, keys);
+            let out = Out::new(&mut parts.keys_values[key..], heads.row);
+            multiply(Out { add, scale, ..out }, for_scores.transposed(), queries);
         }
     }
 }
@@ -246,10 +267,20 @@ fn split(mut values: &mut [f32], ranges: impl Iterator<Item = Range<usize>>) -> 
 }
 
 kernel! {
-    /// The first row sees `first_sees` keys, and each later one a key more, up to `keys`. The rest become zeros.
-    fn softmax_rows(simd, scores: &mut [f32], stride: usize, first_sees: usize, keys: usize) {
+    /// The first row sees `seen[0]` keys, and each later one a key more, up to `seen[1]`. The rest become zeros, as do
+    /// those in a row's gap.
+    fn softmax_rows(simd, scores: &mut [f32], stride: usize, seen: [usize; 2], gaps: &[Range<usize>]) {
+        let never = splat(simd, f32::NEG_INFINITY);
         for (index, row) in scores.chunks_mut(stride).enumerate() {
-            row[(first_sees + index).min(keys)..].fill(f32::NEG_INFINITY);
+            let seen = (seen[0] + index).min(seen[1]);
+            let (row, unseen) = row.split_at_mut(seen.next_multiple_of(LANES));
+            unseen.chunks_exact_mut(LANES).for_each(|out| splat(simd, 0.0).store_slice(out));
+            let last = row.last_chunk_mut::<LANES>().expect("a query sees a key");
+            let is_seen = lane_numbers(simd).simd_le(((seen - 1) % LANES) as u32);
+            is_seen.select(fearless_simd::f32x16::load_array_ref(simd, last), never).store_slice(last);
+            if let Some(gap) = gaps.get(index) {
+                row[gap.clone()].fill(f32::NEG_INFINITY);
+            }
             softmax(simd, row, 1.0);
         }
     }

@@ -7,7 +7,7 @@ use crate::buffer::Buffer;
 use crate::device::{Device, task_rows};
 use crate::noise::Mask;
 use crate::params::ParamId;
-use crate::product::{Operand, Product, View};
+use crate::product::{Operand, Out, Product, View};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
 
@@ -48,30 +48,36 @@ impl Tape<'_> {
         assert_eq!(bias.len(), cols, "bias size");
         assert!(residual.is_none_or(|residual| residual.len() == rows * cols), "residual size");
 
-        let finish = Finish { bias, activation: epilogue.activation, mask: self.draw_mask(epilogue.dropout), residual };
+        let finish = Finish { cols, activation: epilogue.activation, mask: self.draw_mask(epilogue.dropout), residual };
         let mut out = device.buffer(rows * cols);
         let mut slopes = (self.is_training() && epilogue.activation.is_some()).then(|| device.buffer(rows * cols));
         // Packed now, while `x` is in cache, for the weight's gradient.
-        let input = self.is_training().then(|| Operand::new(device, x, false));
-        let transposed_weight = Operand::new(device, weight, true);
+        let input = self.slot_of(layer.weight).map(|slot| (slot, Operand::new(device, x, false)));
+        let transposed_weight =
+            if self.is_training() { Operand::new(device, weight, true) } else { Operand::frozen(device, weight) };
         let product = Product::new(device, View::new(x.values(), x.cols()), &transposed_weight);
         let block_len = product.block_rows() * cols;
         let mut slope_blocks = slopes.as_mut().map(|slopes| slopes.chunks_mut(block_len));
         let blocks: Vec<_> =
             out.chunks_mut(block_len).map(|block| (block, slope_blocks.as_mut().and_then(Iterator::next))).collect();
         blocks.into_par_iter().with_max_len(1).enumerate().for_each(|(index, (block, slopes))| {
-            product.compute_block(index * block_len / cols, block, false);
-            finish_block(device.level, block, slopes, index * block_len, finish);
+            let (start, is_plain) = (index * block_len, finish.activation.is_none() && finish.mask.is_none());
+            let base = residual.filter(|_| is_plain).map(|residual| &residual[start..][..block.len()]);
+            product.compute_block(start / cols, Out { bias: Some(bias), base, ..Out::new(block, cols) });
+            if !is_plain {
+                finish_block(device.level, block, slopes, start, finish);
+            }
         });
 
-        let Some(input) = input else { return Tensor::constant(out, cols) };
-        let (mask, input_slot, residual_slot) =
-            (finish.mask, x.slot, epilogue.residual.and_then(|residual| residual.slot));
+        let (mask, input_slot, bias_slot, residual_slot) =
+            (finish.mask, x.slot, self.slot_of(layer.bias), epilogue.residual.and_then(|residual| residual.slot));
         self.record(out, cols, move |gradient, gradients| {
             let (inner, bias_gradient) = undo_finish(device, &gradient, cols, slopes, mask);
             let inner = View::new(inner.as_ref().unwrap_or(&gradient), cols);
-            gradients.add(Some(layer.bias.0), bias_gradient);
-            gradients.add_product(layer.weight.0, Product::new(device, inner.transposed(), &input));
+            gradients.add(bias_slot, bias_gradient);
+            if let Some((slot, input)) = input {
+                gradients.add_product(slot, Product::new(device, inner.transposed(), &input));
+            }
             if let Some(slot) = input_slot {
                 gradients.add_product(slot, Product::new(device, inner, &Operand::new(device, weight, false)));
             }
@@ -82,7 +88,7 @@ impl Tape<'_> {
 
 #[derive(Clone, Copy)]
 struct Finish<'a> {
-    bias: &'a [f32],
+    cols: usize,
     activation: Option<Activation>,
     mask: Option<Mask>,
     residual: Option<&'a [f32]>,
@@ -90,13 +96,13 @@ struct Finish<'a> {
 
 kernel! {
     fn finish_block(simd, block: &mut [f32], slopes: Option<&mut [f32]>, block_start: usize, finish: Finish) {
-        let cols = finish.bias.len();
+        let cols = finish.cols;
         let mut slope_rows = slopes.map(|slopes| slopes.chunks_mut(cols));
         for (index, row) in block.chunks_mut(cols).enumerate() {
             let row_start = block_start + index * cols;
             let mut slopes = slope_rows.as_mut().and_then(Iterator::next);
             for_lanes!(simd, cols, |at| {
-                let mut value = at.load(row) + at.load(finish.bias);
+                let mut value = at.load(row);
                 if let Some(activation) = finish.activation {
                     let (activated, slope) = activation.at(simd, value);
                     value = activated;

@@ -6,11 +6,16 @@ mod elementwise;
 mod gather;
 mod image;
 mod linear;
+mod llama;
+mod lookback;
 mod loss;
 mod norm;
+mod visibility;
 
 pub use activation::Activation;
-pub use attention::{Span, Visibility};
 pub use image::Sweep;
 pub use linear::{Epilogue, Linear};
+pub use llama::Angles;
+pub use lookback::Place;
 pub use norm::Norm;
+pub use visibility::{Span, Visibility};

@@ -1,148 +1,43 @@
-//! f32 products the size of one attention head, where a general routine's set-up would cost more than the sums.
+//! Products the size of one attention head: on one thread, with no allocation.
 
-use fearless_simd::{f32x16, prelude::*};
+use super::view::{Out, View};
+use super::{avx512, small_f32};
+use crate::device::{Device, Precision};
+use crate::lanes::LANES;
 
-use super::View;
-use crate::lanes::{LANES, Window, add_scaled, dot, splat, transpose};
-
-const TILE_ROWS: usize = 4;
-
-/// A matrix to overwrite: its rows start `stride` apart.
-pub(crate) struct Out<'a> {
-    pub values: &'a mut [f32],
-    pub stride: usize,
-    /// Rows are padded to whole vectors, and the padding may be set to zero.
-    pub padded: bool,
+/// A right operand in the form that the device reads, for any number of left ones.
+#[derive(Clone, Copy)]
+pub(crate) struct Staged<'a> {
+    device: &'a Device,
+    values: &'a [f32],
+    rows: usize,
+    cols: usize,
 }
 
-impl<'a> Out<'a> {
-    pub fn new(values: &'a mut [f32], stride: usize) -> Self {
-        Self { values, stride, padded: false }
-    }
-
-    pub fn padded(values: &'a mut [f32], stride: usize) -> Self {
-        Self { values, stride, padded: true }
-    }
+/// The space that staging needs for an operand of at most this size, either way round.
+pub(crate) fn staged_len(rows: usize, cols: usize) -> usize {
+    rows.next_multiple_of(4 * LANES) * cols.next_multiple_of(4 * LANES)
 }
 
-/// The scratch space that [`multiply`] needs for a right operand of this size, either way round.
+/// The space that [`Staged::multiply`] needs for a left operand of at most this size, either way round.
 pub(crate) fn scratch_len(rows: usize, cols: usize) -> usize {
-    rows.next_multiple_of(LANES) * cols.next_multiple_of(LANES)
+    avx512::block_len(rows, cols).max(avx512::block_len(cols, rows))
 }
 
-kernel! {
-    /// `out = scale * left x right`.
-    pub(crate) fn multiply(simd, out: Out, left: View, right: View, scale: f32, scratch: &mut [f32]) {
-        assert_eq!(left.cols, right.rows, "inner sizes of a product");
-        // A decoding step has too few rows to repay staging the right operand.
-        if left.rows < TILE_ROWS && left.is_row_major() {
-            multiply_unstaged(simd, out, left, right, scale);
-        } else {
-            let staged = stage(simd, right, scratch);
-            multiply_tiled(simd, out, left, staged, right.cols, scale);
-        }
+impl<'a> Staged<'a> {
+    pub fn new(device: &'a Device, right: View, space: &'a mut [f32]) -> Self {
+        let values = match device.float_precision() {
+            Precision::F32 => small_f32::stage(device.level, right, space),
+            _ => avx512::stage_right(device, right, space),
+        };
+        Self { device, values, rows: right.rows, cols: right.cols }
     }
-}
 
-#[inline(always)]
-fn multiply_unstaged<S: Simd>(simd: S, out: Out, left: View, right: View, scale: f32) {
-    for row in 0..left.rows {
-        let out = &mut out.values[row * out.stride..][..right.cols];
-        if right.is_row_major() {
-            out.fill(0.0);
-            for (inner, &factor) in left.row(row).iter().enumerate() {
-                add_scaled(simd, out, right.row(inner), scale * factor);
-            }
-        } else {
-            for (col, out) in out.iter_mut().enumerate() {
-                *out = scale * dot(simd, left.row(row), right.transposed().row(col));
-            }
-        }
-    }
-}
-
-/// Copies `right` into contiguous rows padded with zeros to whole vectors.
-#[inline(always)]
-fn stage<'a, S: Simd>(simd: S, right: View, scratch: &'a mut [f32]) -> &'a [f32] {
-    let width = right.cols.next_multiple_of(LANES);
-    if right.is_row_major() {
-        for (row, out) in scratch.chunks_mut(width).take(right.rows).enumerate() {
-            for_lanes!(simd, right.cols, |at| Window { len: LANES, ..at }.store(out, at.load(right.row(row))));
-        }
-    } else {
-        let source = right.transposed();
-        for first in (0..source.rows).step_by(LANES) {
-            for_lanes!(simd, source.cols, |at| {
-                let mut block = [splat(simd, 0.0); LANES];
-                for (row, vector) in (first..source.rows).zip(&mut block) {
-                    *vector = at.load(source.row(row));
-                }
-                for (offset, vector) in transpose(block).into_iter().enumerate() {
-                    vector.store_slice(&mut scratch[(at.start + offset) * width + first..][..LANES]);
-                }
-            });
-        }
-    }
-    &scratch[..right.rows * width]
-}
-
-#[inline(always)]
-fn multiply_tiled<S: Simd>(simd: S, mut out: Out, left: View, staged: &[f32], cols: usize, scale: f32) {
-    let width = cols.next_multiple_of(LANES);
-    let writable = if out.padded { width } else { cols };
-    // Only AVX-512 has the registers for a wide tile.
-    let widest = if S::f32s::LEN == LANES { 4 } else { 1 };
-    let mut first_col = 0;
-    while first_col < width {
-        let vectors = ((width - first_col) / LANES).min(widest);
-        let strip = Strip { staged, width, first_col, writable, scale };
-        match vectors {
-            4 => strip.multiply::<S, 4>(simd, &mut out, left),
-            3 => strip.multiply::<S, 3>(simd, &mut out, left),
-            2 => strip.multiply::<S, 2>(simd, &mut out, left),
-            _ => strip.multiply::<S, 1>(simd, &mut out, left),
-        }
-        first_col += vectors * LANES;
-    }
-}
-
-/// A few vectors' worth of columns of the staged operand.
-struct Strip<'a> {
-    staged: &'a [f32],
-    width: usize,
-    first_col: usize,
-    writable: usize,
-    scale: f32,
-}
-
-impl Strip<'_> {
-    #[inline(always)]
-    fn multiply<S: Simd, const VECTORS: usize>(&self, simd: S, out: &mut Out, left: View) {
-        assert!(self.staged.len() == left.cols * self.width && self.first_col + VECTORS * LANES <= self.width);
-        for first_row in (0..left.rows).step_by(TILE_ROWS) {
-            // A short last tile repeats its last row, which is not stored.
-            let starts: [usize; TILE_ROWS] =
-                std::array::from_fn(|row| (first_row + row).min(left.rows - 1) * left.row_stride);
-            let mut sums = [[splat(simd, 0.0); VECTORS]; TILE_ROWS];
-            for inner in 0..left.cols {
-                let start = inner * self.width + self.first_col;
-                // SAFETY: in bounds by the assertion above.
-                let right = unsafe { self.staged.get_unchecked(start..start + VECTORS * LANES) };
-                for (sums, start) in sums.iter_mut().zip(starts) {
-                    // SAFETY: a view's rows and columns lie within its slice by construction.
-                    let factor = unsafe { *left.values.get_unchecked(start + inner * left.col_stride) };
-                    for (sum, right) in sums.iter_mut().zip(right.as_chunks::<LANES>().0) {
-                        *sum = f32x16::load_array_ref(simd, right).mul_add(factor, *sum);
-                    }
-                }
-            }
-            for (row, sums) in (first_row..left.rows).zip(sums) {
-                for (vector, sum) in sums.into_iter().enumerate() {
-                    let start = self.first_col + vector * LANES;
-                    let at = Window { simd, start, len: LANES.min(self.writable - start) };
-                    at.store(&mut out.values[row * out.stride..], sum * self.scale);
-                }
-            }
+    pub fn multiply(self, out: Out, left: View, scratch: &mut [f32]) {
+        assert_eq!(left.cols, self.rows, "inner sizes of a product");
+        match self.device.float_precision() {
+            Precision::F32 => small_f32::multiply(self.device.level, out, left, self.values, self.cols),
+            precision => avx512::multiply(self.device, precision, out, left, (self.values, self.cols), scratch),
         }
     }
 }

@@ -1,4 +1,4 @@
-use limn_engine::{Activation, Device, Epilogue, Norm, Params, Span, Tape, Tensor, Visibility};
+use limn_engine::{Activation, Angles, Device, Epilogue, Norm, Params, Span, Tape, Tensor, Visibility};
 use proptest::prelude::*;
 
 use crate::support::{add_linear, add_random, random, seeded};
@@ -58,26 +58,42 @@ proptest! {
     }
 
     #[test]
-    fn layer_norm(rows in 1..40usize, cols in 4..40usize) {
+    fn norms(rows in 1..40usize, cols in 4..40usize, centred: bool) {
         let mut params = Params::default();
         let x = add_random(&mut params, rows, cols);
         let norm = Norm { weight: add_random(&mut params, 1, cols), bias: add_random(&mut params, 1, cols), epsilon: 1e-5 };
-        check(params, |tape| tape.layer_norm(&tape.param(x), norm));
+        check(params, |tape| if centred { tape.layer_norm(&tape.param(x), norm) } else { tape.rms_norm(&tape.param(x), norm) });
     }
 
     #[test]
     fn attention(
         lengths in prop::collection::vec((0..9usize, 1..14usize), 1..4),
-        (heads, head_width) in (1..3usize, prop::sample::select(vec![1, 5, 16, 20])),
+        (group, head_width) in (1..3usize, prop::sample::select(vec![1, 5, 16, 20])),
         causal: bool,
         dropout in dropout(),
     ) {
         let visibility = Visibility { causal, ..Visibility::between(lengths.iter().map(|&(q, extra)| (q, q + extra))) };
         let Span { queries, keys } = visibility.spans.last().unwrap().clone();
         let mut params = Params::default();
-        let queries = add_random(&mut params, queries.end, heads * head_width);
-        let keys_values = add_random(&mut params, keys.end, 2 * heads * head_width);
-        check(params, |tape| tape.attention(&tape.param(queries), &tape.param(keys_values), heads, &visibility, dropout));
+        let queries = add_random(&mut params, queries.end, 2 * group * head_width);
+        let keys_values = add_random(&mut params, keys.end, 4 * head_width);
+        check(params, |tape| tape.attention(&tape.param(queries), &tape.param(keys_values), 2 * group, &visibility, dropout));
+    }
+
+    #[test]
+    fn rotation_and_gate(positions in prop::collection::vec(0..90usize, 1..9), half in 1..20usize, heads in 1..4usize) {
+        let mut params = Params::default();
+        let x = add_random(&mut params, positions.len(), 2 * half * (heads + 1));
+        check(params, |tape| {
+            tape.gate(&tape.rotate(tape.param(x), 2 * half * heads, &Angles::new(tape, &positions, 2 * half, 100.0)))
+        });
+    }
+
+    #[test]
+    fn cross_entropy_among_rivals(rows in 1..9usize, cols in 4..40usize) {
+        let mut params = Params::default();
+        let logits = add_random(&mut params, rows, cols);
+        check_loss(params, |tape| tape.cross_entropy_among(tape.param(logits), &random(rows, 5), |row, _| vec![1 + row % 2, 0, cols - 1]));
     }
 
     #[test]

@@ -7,9 +7,9 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// Every path that this CPU can run.
+/// Every float path that this CPU can run.
 pub fn devices() -> Vec<Device> {
-    [Some(Device::f32()), Some(Device::baseline()), Device::with_precision(Precision::Bf16)]
+    [Some(Device::f32()), Some(Device::baseline()), Device::avx2(), Device::with_precision(Precision::Bf16)]
         .into_iter()
         .flatten()
         .collect()

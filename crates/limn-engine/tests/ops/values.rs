@@ -1,4 +1,4 @@
-use limn_engine::{Activation, AdamW, Device, Epilogue, Linear, Norm, Params, Sweep, Tape, Update, Visibility};
+use limn_engine::{Activation, AdamW, Device, Epilogue, Linear, Norm, Params, Sweep, Tape, Update};
 use proptest::prelude::*;
 
 use crate::support::{add_linear, add_random, assert_close, devices, random, seeded};
@@ -39,33 +39,6 @@ proptest! {
     #[test]
     fn products_of_any_shape(rows in 0..70usize, inputs in 1..140usize, outputs in 1..140usize) {
         check_products(rows, inputs, outputs);
-    }
-
-    #[test]
-    fn attention_is_a_softmax_over_visible_keys(
-        lengths in prop::collection::vec((0..22usize, 0..70usize), 1..4),
-        (heads, size) in (1..4usize, prop::sample::select(vec![1, 8, 16, 48, 72])),
-        causal: bool,
-    ) {
-        let visibility = Visibility { causal, ..Visibility::between(lengths.iter().map(|&(q, extra)| (q, q + extra))) };
-        let (last, width) = (visibility.spans.last().unwrap(), heads * size);
-        let (q, kv) = (random(last.queries.end * width, 1), random(last.keys.end * 2 * width, 2));
-        let mut expected = Vec::new();
-        for span in &visibility.spans {
-            for (row, head) in span.queries.clone().flat_map(|row| (0..heads).map(move |head| (row, head * size))) {
-                let seen = span.keys.start..span.keys.end - if causal { span.queries.end - 1 - row } else { 0 };
-                let score = |key: usize| (head..head + size).map(|c| q[row * width + c] * kv[key * 2 * width + c]).sum::<f32>();
-                let odds: Vec<f32> = seen.clone().map(|key| (score(key) / (size as f32).sqrt()).exp()).collect();
-                let mixed = |c: usize| seen.clone().zip(&odds).map(|(key, p)| p * kv[key * 2 * width + width + c]).sum::<f32>();
-                expected.extend((head..head + size).map(|c| mixed(c) / odds.iter().sum::<f32>()));
-            }
-        }
-        for device in devices() {
-            let params = Params::default();
-            let tape = Tape::inference(&device, &params);
-            let out = tape.attention(&tape.constant(&q, width), &tape.constant(&kv, 2 * width), heads, &visibility, 0.5);
-            assert_close(out.values(), &expected, 1e-5);
-        }
     }
 
     #[test]
@@ -169,6 +142,24 @@ fn changed_weights_are_packed_again() {
 }
 
 #[test]
+fn frozen_weights_pass_gradients_on_and_do_not_change() {
+    let (device, mut params) = (Device::f32(), Params::default());
+    let (x, layer) = (add_random(&mut params, 4, 5), add_linear(&mut params, 5, 3));
+    let gradients = |params: &Params| {
+        let tape = Tape::training(&device, params, 0);
+        tape.squared_error(tape.linear(&tape.param(x), layer), &[0.0; 12], 1.0);
+        tape.backward()
+    };
+    let (free, before) = (gradients(&params), params.clone());
+    params.freeze(layer.weight);
+    let held = gradients(&params);
+    assert_eq!((held.get(x), held.get(layer.weight)), (free.get(x), None));
+    let update = Update { learning_rate: 0.1, weight_decay: 0.1, clip_norm: 1.0, passes: 1 };
+    AdamW::new(&params).step(&mut params, &held, update);
+    assert_eq!([x, layer.weight].map(|id| params.get(id).values() == before.get(id).values()), [false, true]);
+}
+
+#[test]
 fn passes_add_up_and_their_mean_is_one_step() {
     let (device, mut params) = (Device::f32(), Params::default());
     let layer = add_linear(&mut params, 5, 3);
@@ -193,11 +184,13 @@ proptest! {
     #![proptest_config(seeded(48))]
 
     #[test]
-    fn windows_and_pooling_follow_their_definitions(
-        (height, width, channels) in (1..9usize, 1..9usize, 1..4usize),
+    fn convolution_and_pooling_follow_their_definitions(
+        (height, width, channels) in (1..14usize, 1..14usize, 1..4usize),
+        rectify: bool,
         (reach, stride) in (0..4usize, 1..3usize),
     ) {
-        let (device, params, size) = (Device::f32(), Params::default(), 2 * reach + 1);
+        let (device, mut params, size) = (Device::f32(), Params::default(), 2 * reach + 1);
+        let layer = add_linear(&mut params, size * size * channels, 5);
         let tape = Tape::inference(&device, &params);
         let map = tape.constant(&random(height * width * channels, 3), channels);
         let mut windows = Vec::new();
@@ -212,6 +205,10 @@ proptest! {
         });
         let sweep = Sweep { height, width, size, stride };
         assert_close(tape.detached_max_pool(&map, sweep).values(), &largest.collect::<Vec<_>>(), 0.0);
-        assert_close(tape.detached_windows(&map, sweep).values(), &windows, 0.0);
+        let windows = tape.constant(&windows, size * size * channels);
+        let shortcut = tape.constant(&random(windows.rows() * 5, 4), 5);
+        let sums = tape.linear_then(&windows, layer, Epilogue { residual: Some(&shortcut), ..Epilogue::default() });
+        let expected: Vec<f32> = sums.values().iter().map(|&sum| if rectify { sum.max(0.0) } else { sum }).collect();
+        assert_close(tape.detached_convolution(&map, sweep, layer, Some(&shortcut), rectify).values(), &expected, 1e-6);
     }
 }

@@ -1,19 +1,18 @@
 //! An extractor together with its cache.
 
-use std::collections::HashSet;
+use std::collections::{HashMap, HashSet};
 
-use limn_data::{ContentKey, FeatureStore, ImageRef, Rejection};
+use limn_data::{ContentKey, ImageRef, Rejection};
 use rayon::prelude::*;
 
+use super::cache::Cache;
 use super::extractor::{Extractor, ExtractorSpec, Kind, Settings};
 use super::network::Network;
 use crate::context::Context;
 use crate::error::{Error, Result};
 
-/// Images in one forward pass, for each thread.
-const IMAGES_PER_THREAD: usize = 2;
-/// Each write waits for the disk.
-const BATCHES_PER_WRITE: usize = 16;
+/// For each thread. Each write waits for the disk.
+const IMAGES_PER_WRITE: usize = 32;
 
 /// A picture's key, and a file that holds it.
 type Image<'a> = (ContentKey, &'a ImageRef);
@@ -22,18 +21,20 @@ pub struct FeatureBank {
     extractor: Extractor,
     /// The weights, while images are being computed.
     loaded: Option<Network>,
-    store: FeatureStore,
+    cache: Cache,
+    computed: usize,
 }
 
 impl FeatureBank {
     pub fn open(context: &Context, settings: &Settings) -> Result<Self> {
         let mut extractor = Extractor::find(context, settings)?;
-        let mut store =
-            FeatureStore::open(&context.cache_dir, &extractor.spec.identity, extractor.spec.layout.values())?;
+        let ExtractorSpec { identity, layout, .. } = &extractor.spec;
+        let is_computed = !matches!(extractor.kind, Kind::Imported(_) | Kind::Sketch);
+        let mut cache = Cache::open(context, identity, layout.values(), is_computed)?;
         if let Kind::Imported(import) = &mut extractor.kind {
-            import.read_into(context, &mut store, false)?;
+            import.read_into(context, &mut cache.own, false)?;
         }
-        Ok(Self { extractor, loaded: None, store })
+        Ok(Self { extractor, loaded: None, cache, computed: 0 })
     }
 
     pub fn spec(&self) -> &ExtractorSpec {
@@ -41,7 +42,7 @@ impl FeatureBank {
     }
 
     pub fn contains(&self, key: ContentKey) -> bool {
-        self.store.contains(key)
+        self.cache.contains(key)
     }
 
     /// The key of the image's imported regions. `None` if features come from the image's own bytes.
@@ -55,63 +56,92 @@ impl FeatureBank {
         images.into_iter().filter(|&(key, _)| met.insert(key) && !self.contains(key)).collect()
     }
 
-    /// Computes the features that the cache lacks, frees the weights, and returns how many images that was.
-    pub fn fill<'a>(&mut self, context: &Context, images: impl IntoIterator<Item = Image<'a>>) -> Result<usize> {
+    /// Computes the features that the cache lacks, and frees the weights.
+    pub fn fill<'a>(&mut self, context: &Context, images: impl IntoIterator<Item = Image<'a>>) -> Result<()> {
         let missing = self.missing(images);
         let task = context.task("features", missing.len());
-        self.compute(context, &missing, |done| task.advance(done))?;
-        self.loaded = None;
-        context.device.release_memory();
-        Ok(missing.len())
+        let undecodable = self.compute(context, &missing, |done| task.advance(done))?;
+        self.unload(context);
+        missing
+            .iter()
+            .find_map(|(key, image)| Some(Error::file(&image.path, undecodable.get(key)?)))
+            .map_or(Ok(()), Err)
     }
 
-    /// Adds the images to the cache, and keeps the weights for the next call. `done` is told of each batch's size.
-    pub fn compute(&mut self, context: &Context, images: &[Image], done: impl Fn(usize) + Sync) -> Result<()> {
+    pub fn unload(&mut self, context: &Context) {
+        self.loaded = None;
+        context.device.release_memory();
+    }
+
+    /// The pictures whose features have been computed since the bank was opened.
+    pub fn computed(&self) -> usize {
+        self.computed
+    }
+
+    /// Adds the images to the cache, keeps the weights for the next call, and returns why any could not be decoded.
+    /// `done` is told of each batch's size.
+    pub fn compute(
+        &mut self,
+        context: &Context,
+        images: &[Image],
+        done: impl Fn(usize) + Sync,
+    ) -> Result<HashMap<ContentKey, String>> {
+        let mut undecodable = HashMap::new();
         if images.is_empty() {
-            return Ok(());
+            return Ok(undecodable);
         }
         if let Kind::Imported(import) = &mut self.extractor.kind {
             // The cache has lost rows that its index lists.
-            return import.read_into(context, &mut self.store, true);
+            return import.read_into(context, &mut self.cache.own, true).map(|()| undecodable);
         }
         let extractor = match &mut self.loaded {
             Some(loaded) => &*loaded,
             empty => empty.insert(self.extractor.load()?.expect("only imported features have no network")),
         };
-        let batch_len = IMAGES_PER_THREAD * rayon::current_num_threads();
-        for group in images.chunks(BATCHES_PER_WRITE * batch_len) {
+        let threads = rayon::current_num_threads();
+        for group in images.chunks(IMAGES_PER_WRITE * threads) {
             let prepared = group.par_iter().map(|&(key, image)| {
                 // Stored under the old key, a replaced file's features would be wrong for good.
                 let bytes = image.read().ok().filter(|bytes| ContentKey::of(bytes) == key);
                 let bytes = bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))?;
-                Ok(extractor.prepare(&limn_data::decode(&bytes).map_err(|reason| Error::file(&image.path, reason))?))
+                Ok(limn_data::decode(&bytes).map(|picture| extractor.prepare(&picture)))
             });
-            let prepared = prepared.collect::<Result<Vec<_>>>()?;
+            let (mut keys, mut pictures) = (Vec::new(), Vec::new());
+            for (&(key, _), picture) in group.iter().zip(prepared.collect::<Result<Vec<_>>>()?) {
+                match picture {
+                    Ok(picture) => {
+                        keys.push(key);
+                        pictures.push(picture);
+                    }
+                    Err(reason) => drop(undecodable.insert(key, reason)),
+                }
+            }
             // Threads take batches of their own, so that none waits for another at the end of each op.
-            let batches = prepared.par_chunks(IMAGES_PER_THREAD).with_max_len(1).map(|batch| {
+            let batch_len = (pictures.len() / threads).clamp(1, extractor.pictures_at_once());
+            let batches = pictures.par_chunks(batch_len).with_max_len(1).map(|batch| {
                 let features = extractor.extract(&context.device, batch);
                 done(batch.len());
                 features
             });
             let features: Vec<Vec<f32>> = batches.flatten().collect();
-            let items = group.iter().zip(&features).map(|(&(key, _), values)| (key, values.as_slice()));
-            self.store.append(&items.collect::<Vec<_>>())?;
+            self.cache.own.append(&Vec::from_iter(keys.into_iter().zip(features.iter().map(Vec::as_slice))))?;
+            self.computed += features.len();
         }
-        Ok(())
+        Ok(undecodable)
     }
 
     /// Takes in features that were kept elsewhere, one image after another.
     pub fn restore(&mut self, keys: &[ContentKey], features: &[f32]) -> Result<()> {
         let items = keys.iter().copied().zip(features.chunks(self.spec().layout.values()));
         let missing: Vec<_> = items.filter(|&(key, _)| !self.contains(key)).collect();
-        Ok(self.store.append(&missing)?)
+        Ok(self.cache.own.append(&missing)?)
     }
 
     /// The images' rows, one image after another.
     pub fn read(&self, keys: &[ContentKey]) -> Result<Vec<f32>> {
         let len = self.spec().layout.values();
         let mut features = vec![0.0; keys.len() * len];
-        features.par_chunks_mut(len).zip(keys).try_for_each(|(out, &key)| self.store.read(key, out))?;
+        features.par_chunks_mut(len).zip(keys).try_for_each(|(out, &key)| self.cache.read(key, out))?;
         Ok(features)
     }
 }

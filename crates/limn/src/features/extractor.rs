@@ -13,6 +13,7 @@ use crate::pretrained::detr::{Detr, DetrConfig};
 use crate::pretrained::dinov2::{Dinov2, Dinov2Config};
 use crate::pretrained::hub;
 use crate::pretrained::siglip::{SiglipConfig, TowerConfig, VisionTower};
+use crate::pretrained::smolvlm::{Eye, SmolvlmConfig};
 
 /// The name of the extractor that needs no download.
 const SKETCH: &str = "sketch";
@@ -46,6 +47,7 @@ pub(super) enum Kind {
     Sketch,
     Siglip(TowerConfig, WeightFile),
     Dinov2(Dinov2Config, WeightFile, usize),
+    Smolvlm(SmolvlmConfig, WeightFile),
     Detr(DetrConfig, WeightFile, usize),
     Imported(Import),
 }
@@ -102,6 +104,13 @@ impl Extractor {
                     format!("dinov2-1 {} bicubic-{} grid-{grid}", file.fingerprint("")?, side * config.patch_size);
                 Ok((Kind::Dinov2(config, file, side), identity, layout))
             }
+            "idefics3" => {
+                let config = SmolvlmConfig::read(&config_path)?;
+                let (layout, file) = (grid_of(config.side(), config.text_config.hidden_size)?, weights()?);
+                let size = config.vision_config.image_size;
+                let identity = format!("smolvlm-1 {} lanczos-{size} grid-{grid}", file.fingerprint("")?);
+                Ok((Kind::Smolvlm(config, file), identity, layout))
+            }
             "detr" => {
                 let (config, size) = (DetrConfig::read(&config_path)?, size_or(Detr::USUAL_SIZE));
                 if *regions > config.num_queries {
@@ -120,7 +129,7 @@ impl Extractor {
                 let identity = format!("detr-1 {} bilinear-{size} regions-{regions}", file.fingerprint("")?);
                 Ok((Kind::Detr(config, file, size), identity, layout))
             }
-            _ => Err(Error::file(&config_path, "it is not a SigLIP, DINOv2 or DETR model")),
+            _ => Err(Error::file(&config_path, "it is not a SigLIP, DINOv2, DETR or SmolVLM model")),
         }
     }
 
@@ -132,6 +141,7 @@ impl Extractor {
             Kind::Sketch => Network::Sketch { grid },
             Kind::Siglip(config, file) => Network::Siglip { tower: VisionTower::load(config.clone(), file)?, grid },
             Kind::Dinov2(config, file, side) => Network::Dinov2 { tower: Dinov2::load(config, file, *side)?, grid },
+            Kind::Smolvlm(config, file) => Network::Smolvlm { eye: Eye::load(config, file)?, grid },
             Kind::Detr(config, file, size) => Network::Detr { detector: Detr::load(config, file)?, size: *size, count },
             Kind::Imported(_) => return Ok(None),
         }))

@@ -1,6 +1,7 @@
 //! From pictures to cached region features, and from texts to cached vectors.
 
 mod bank;
+mod cache;
 mod extractor;
 mod imported;
 mod layout;

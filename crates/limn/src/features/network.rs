@@ -9,12 +9,14 @@ use super::sketch;
 use crate::pretrained::detr::Detr;
 use crate::pretrained::dinov2::Dinov2;
 use crate::pretrained::siglip::VisionTower;
+use crate::pretrained::smolvlm::Eye;
 
 /// An extractor with its weights in memory.
 pub enum Network {
     Sketch { grid: usize },
     Siglip { tower: VisionTower, grid: usize },
     Dinov2 { tower: Dinov2, grid: usize },
+    Smolvlm { eye: Eye, grid: usize },
     Detr { detector: Detr, size: usize, count: usize },
 }
 
@@ -23,11 +25,17 @@ impl Network {
     pub fn prepare(&self, picture: &Picture) -> Picture {
         let side = match self {
             Self::Sketch { grid } => sketch::size(*grid),
-            Self::Siglip { tower, .. } => tower.config.image_size,
+            Self::Siglip { tower, .. } => tower.encoder.config.image_size,
             Self::Dinov2 { tower, .. } => tower.image_size(),
+            Self::Smolvlm { eye, .. } => return eye.resize(picture),
             Self::Detr { size, .. } => return Detr::resize(picture, *size),
         };
         picture.resized(side as u32, side as u32)
+    }
+
+    /// Enough rows for fast products.
+    pub fn pictures_at_once(&self) -> usize {
+        if matches!(self, Self::Smolvlm { .. } | Self::Detr { .. }) { 1 } else { 2 }
     }
 
     /// Each prepared picture's rows.
@@ -47,6 +55,12 @@ impl Network {
                 let width = states.cols();
                 let images = states.values().par_chunks(states.values().len() / pictures.len());
                 images.map(|rows| [&rows[..width], &pool(&rows[width..], width, *grid)].concat()).collect()
+            }
+            Self::Smolvlm { eye, grid } => {
+                let tokens = pictures.iter().map(|picture| eye.forward(device, picture));
+                tokens
+                    .map(|tokens| [1, *grid].map(|grid| pool(tokens.values(), tokens.cols(), grid)).concat())
+                    .collect()
             }
             Self::Detr { detector, count, .. } => {
                 let rows = |picture| {

@@ -3,11 +3,12 @@
 use std::collections::HashSet;
 use std::fs;
 
-use limn_data::{ContentKey, FeatureStore};
+use limn_data::ContentKey;
 use limn_engine::Device;
 use rayon::prelude::*;
 use tokenizers::{Tokenizer, TruncationParams};
 
+use super::cache::Cache;
 use crate::context::Context;
 use crate::error::{Error, InFile, Result};
 use crate::nn::weights::WeightFile;
@@ -16,7 +17,9 @@ use crate::pretrained::hub;
 use crate::pretrained::siglip::{SiglipConfig, TextTower, TowerConfig};
 
 /// Token rows in one forward pass, for each thread.
-const ROWS_PER_THREAD: usize = 768;
+const ROWS_PER_THREAD: usize = 384;
+/// Each write waits for the disk.
+const TEXTS_PER_WRITE: usize = 1024;
 /// Where sentence-transformers cuts MiniLM's input.
 const MOST_BERT_TOKENS: usize = 256;
 
@@ -47,7 +50,7 @@ pub struct TextVectors {
     tokenizer: Tokenizer,
     /// Loaded when the first text is not in the cache.
     encoder: Option<Encoder>,
-    store: FeatureStore,
+    cache: Cache,
     pub identity: String,
     pub width: usize,
 }
@@ -78,8 +81,8 @@ impl TextVectors {
         }
         let weights = WeightFile::open(&hub::fetch(context, source, hub::WEIGHTS)?)?;
         let identity = format!("text-1 {model:?} {} {}", weights.fingerprint(prefix)?, ContentKey::of(&definition));
-        let store = FeatureStore::open(&context.cache_dir, &identity, width)?;
-        Ok(Self { model, config, weights, tokenizer, encoder: None, store, identity, width })
+        let cache = Cache::open(context, &identity, width, true)?;
+        Ok(Self { model, config, weights, tokenizer, encoder: None, cache, identity, width })
     }
 
     pub fn weights(&self) -> &WeightFile {
@@ -90,22 +93,18 @@ impl TextVectors {
         let keys: Vec<ContentKey> = texts.iter().map(|text| ContentKey::of(text.as_bytes())).collect();
         let mut met = HashSet::new();
         let missing: Vec<usize> =
-            (0..texts.len()).filter(|&at| met.insert(keys[at]) && !self.store.contains(keys[at])).collect();
-        let tokens = missing.par_iter().map(|&at| self.tokenize(texts[at])).collect::<Result<Vec<_>>>()?;
-        let rows = match &self.config {
-            Config::Siglip(tower) => tower.max_position_embeddings,
-            Config::Bert(_) => tokens.iter().map(Vec::len).sum::<usize>() / tokens.len().max(1),
-        };
-        let batch_len = (ROWS_PER_THREAD * rayon::current_num_threads()).div_ceil(rows.max(1));
-        for (batch, tokens) in missing.chunks(batch_len).zip(tokens.chunks(batch_len)) {
-            let vectors = self.encode(device, tokens)?;
-            self.store
-                .append(&batch.iter().zip(&vectors).map(|(&at, vector)| (keys[at], &vector[..])).collect::<Vec<_>>())?;
+            (0..texts.len()).filter(|&at| met.insert(keys[at]) && !self.cache.contains(keys[at])).collect();
+        for group in missing.chunks(TEXTS_PER_WRITE) {
+            let tokens = group.par_iter().map(|&at| self.tokenize(texts[at])).collect::<Result<Vec<_>>>()?;
+            let vectors = self.encode(device, &tokens)?;
+            self.cache
+                .own
+                .append(&Vec::from_iter(group.iter().zip(&vectors).map(|(&at, vector)| (keys[at], &vector[..]))))?;
         }
         // Even fresh vectors are read from the cache, so that its rounding is the same on every run.
         let read = |key| {
             let mut vector = vec![0.0; self.width];
-            self.store.read(key, &mut vector)?;
+            self.cache.read(key, &mut vector)?;
             Ok(vector)
         };
         keys.into_iter().map(read).collect()
@@ -126,18 +125,33 @@ impl TextVectors {
             (empty, Config::Siglip(tower)) => empty.insert(Encoder::Siglip(TextTower::load(tower, &self.weights)?)),
             (empty, Config::Bert(bert)) => empty.insert(Encoder::Bert(Bert::load(bert, &self.weights)?)),
         };
-        let states = match encoder {
-            Encoder::Siglip(tower) => tower.forward(device, texts),
-            Encoder::Bert(bert) => bert.forward(device, texts),
+        let rows = match &self.config {
+            Config::Siglip(tower) => tower.max_position_embeddings * texts.len(),
+            Config::Bert(_) => texts.iter().map(Vec::len).sum(),
         };
-        let mut rows = states.values().chunks(self.width);
+        let batches = rows.div_ceil(ROWS_PER_THREAD).next_multiple_of(rayon::current_num_threads());
+        let batches = texts.par_chunks(texts.len().div_ceil(batches)).with_max_len(1);
+        Ok(batches.flat_map_iter(|texts| encoder.vectors(device, self.model, texts)).collect())
+    }
+}
+
+impl Encoder {
+    fn vectors(&self, device: &Device, model: TextModel, texts: &[Vec<usize>]) -> Vec<Vec<f32>> {
+        let states = match self {
+            Self::Siglip(tower) => tower.forward(device, texts),
+            Self::Bert(bert) => bert.forward(device, texts),
+        };
+        let mut rows = states.values().chunks(states.cols());
         let vectors = texts.iter().map(|text| {
             let own: Vec<&[f32]> =
-                rows.by_ref().take(if self.model == TextModel::Siglip { 1 } else { text.len() }).collect();
-            let pooled = if self.model == TextModel::BertMean { &own[..] } else { &own[..1] };
-            unit((0..self.width).map(|col| pooled.iter().map(|row| row[col]).sum()).collect())
+                rows.by_ref().take(if model == TextModel::Siglip { 1 } else { text.len() }).collect();
+            let mut total = own[0].to_vec();
+            for row in own[1..].iter().filter(|_| model == TextModel::BertMean) {
+                total.iter_mut().zip(*row).for_each(|(total, value)| *total += value);
+            }
+            unit(total)
         });
-        Ok(vectors.collect())
+        vectors.collect()
     }
 }
 

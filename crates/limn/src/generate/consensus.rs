@@ -14,20 +14,31 @@ const CANDIDATES_FOR_EACH: usize = 3;
 const SAMPLING: Decoding = Decoding { beam: 1, top_k: 5, region_mask: 0.0, length_penalty: 1.0 };
 
 impl Writer<'_> {
-    /// As [`Self::write`], but of several times as many texts it keeps those with the highest CIDEr against `samples`
-    /// sampled ones. The likeliest text says little; these say what the model is surest of.
+    /// As [`Self::write_together`]. If `samples` is above 0, the first writer writes several times as many texts, and
+    /// keeps those with the highest CIDEr against that many sampled ones. The likeliest text says little; these say what
+    /// the model is surest of.
     pub fn write_by_consensus(
-        &self,
+        writers: &[Self],
         bank: &FeatureBank,
         images: &[ContentKey],
         samples: usize,
-        done: impl Fn(usize),
-    ) -> Result<Vec<Vec<Caption>>> {
-        let mut chosen = Vec::new();
+        done: impl Fn(usize) + Sync,
+    ) -> Result<Vec<Vec<Vec<Caption>>>> {
+        if samples == 0 {
+            return Self::write_together(writers, bank, images, done);
+        }
+        let (first, mut chosen) = (writers[0], Vec::new());
+        let wider = Self { count: CANDIDATES_FOR_EACH * first.count, ..first };
+        let writers = [&[wider], &writers[1..], &[Self { count: samples, decoding: &SAMPLING, ..first }]].concat();
         for images in images.chunks(images.len().div_ceil(images.len().div_ceil(IMAGES_AT_ONCE).max(1)).max(1)) {
-            let sampled = Writer { count: samples, decoding: &SAMPLING, ..*self }.write(bank, images, &done)?;
-            let candidates = Writer { count: CANDIDATES_FOR_EACH * self.count, ..*self }.write(bank, images, drop)?;
-            chosen.extend(most_agreed(candidates, &sampled, self.count));
+            let mut written = Self::write_together(&writers, bank, images, &done)?;
+            let sampled: Vec<_> = written.iter_mut().filter_map(Vec::pop).collect();
+            let candidates = written.iter_mut().map(|texts| std::mem::take(&mut texts[0])).collect();
+            written
+                .iter_mut()
+                .zip(most_agreed(candidates, &sampled, first.count))
+                .for_each(|(texts, best)| texts[0] = best);
+            chosen.extend(written);
         }
         Ok(chosen)
     }

@@ -1,27 +1,26 @@
 //! Writing texts for images.
 
-mod cache;
 mod consensus;
+mod decoder;
 mod rules;
 mod search;
-mod uncached;
 
 use limn_data::ContentKey;
-use limn_engine::{Device, Tape, Tensor};
+use limn_engine::{Device, Tape};
 use rand::Rng;
+use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::cache::{Decoder, Extension};
+use self::decoder::Decoder;
 pub(crate) use self::search::likeliest;
 use self::search::{Search, Sequence, Strategy};
-use self::uncached::UncachedDecoder;
 use crate::error::Result;
 use crate::features::FeatureBank;
 use crate::model::Model;
 use crate::seed;
 
-/// Sequences decoded together: enough for fast products, few enough for the cache to stay small.
-const BATCH_ROWS: usize = 384;
+/// Sequences that one thread decodes together: enough for fast products, few enough to stay in its cache.
+const BATCH_ROWS: usize = 288;
 /// How far past the longest training text a text may run.
 const EXTRA_PIECES: usize = 8;
 
@@ -62,49 +61,81 @@ pub struct Writer<'a> {
 
 impl Writer<'_> {
     /// Each image's texts, which do not depend on the other images. `done` is told of each finished batch's size.
-    pub fn write(&self, bank: &FeatureBank, images: &[ContentKey], done: impl Fn(usize)) -> Result<Vec<Vec<Caption>>> {
-        let flag = self.model.vocabulary.flag(self.style)?;
-        let mut captions = Vec::with_capacity(images.len());
-        for batch in images.chunks(BATCH_ROWS.div_ceil(self.count * self.decoding.beam)) {
-            captions.extend(self.write_batch(batch, &self.model.features(bank, batch)?, flag));
-            done(batch.len());
-        }
-        Ok(captions)
+    pub fn write(
+        &self,
+        bank: &FeatureBank,
+        images: &[ContentKey],
+        done: impl Fn(usize) + Sync,
+    ) -> Result<Vec<Vec<Caption>>> {
+        Ok(Self::write_together(&[*self], bank, images, done)?.into_iter().flatten().collect())
     }
 
-    /// As [`Self::write`], from standardised features.
-    pub(crate) fn write_batch(&self, images: &[ContentKey], features: &[f32], flag: usize) -> Vec<Vec<Caption>> {
-        let (model, layout) = (self.model, self.model.extractor.layout);
-        let Decoding { beam, top_k, region_mask, .. } = *self.decoding;
-        // Without any randomness, several texts are the best few of one search.
-        let searches_each = if top_k > 0 || region_mask > 0.0 { self.count } else { 1 };
-        let kept = self.count / searches_each;
+    /// For each image, the texts of each of `writers`. They have one model, and share what work they can.
+    pub fn write_together(
+        writers: &[Self],
+        bank: &FeatureBank,
+        images: &[ContentKey],
+        done: impl Fn(usize) + Sync,
+    ) -> Result<Vec<Vec<Vec<Caption>>>> {
+        let rows: usize = writers.iter().map(|writer| writer.searches_each() * writer.width()).sum();
+        let batches = images.len().div_ceil(BATCH_ROWS.div_ceil(rows)).next_multiple_of(rayon::current_num_threads());
+        // Threads take batches of their own, so that none waits for another at the end of each op.
+        let written = images.par_chunks(images.len().div_ceil(batches.max(1)).max(1)).with_max_len(1).map(|batch| {
+            let texts = Self::write_batch(writers, batch, &writers[0].model.features(bank, batch)?);
+            done(batch.len());
+            texts
+        });
+        Ok(written.collect::<Result<Vec<_>>>()?.into_iter().flatten().collect())
+    }
 
-        let (mut views, mut searches) = (Vec::new(), Vec::new());
+    /// Without any randomness, several texts are the best few of one search.
+    fn searches_each(&self) -> usize {
+        if self.decoding.top_k > 0 || self.decoding.region_mask > 0.0 { self.count } else { 1 }
+    }
+
+    /// The sequences that one search keeps.
+    fn width(&self) -> usize {
+        if self.decoding.top_k > 0 { 1 } else { self.decoding.beam.max(self.count / self.searches_each()) }
+    }
+
+    /// As [`Self::write_together`], from standardised features.
+    fn write_batch(writers: &[Self], images: &[ContentKey], features: &[f32]) -> Result<Vec<Vec<Vec<Caption>>>> {
+        let Self { device, model, .. } = writers[0];
+        let layout = model.extractor.layout;
+        let (mut views, mut searches) = (Vec::with_capacity(features.len()), Vec::new());
         for (image, features) in images.iter().zip(features.chunks(layout.values())) {
-            for index in 0..searches_each {
-                let mut random = seed::stream(self.seed, format_args!("{image}/{}/{index}", self.style));
-                if index == 0 || region_mask > 0.0 {
-                    for region in features.chunks(layout.row()) {
-                        let shown = if random.random_bool(region_mask) { 0.0 } else { 1.0 };
-                        let (feature, detection) = region.split_at(layout.width);
-                        views.extend(feature.iter().map(|value| value * shown).chain(detection.iter().copied()));
-                    }
+            let mut unmasked = None;
+            for (writer, index) in
+                writers.iter().flat_map(|writer| (0..writer.searches_each()).map(move |at| (writer, at)))
+            {
+                let Decoding { top_k, region_mask, .. } = *writer.decoding;
+                let mut random = seed::stream(writer.seed, format_args!("{image}/{}/{index}", writer.style));
+                let fresh = views.len() / layout.values();
+                let view = if region_mask > 0.0 { fresh } else { *unmasked.get_or_insert(fresh) };
+                if view == fresh {
+                    views.extend_from_slice(features);
+                }
+                if region_mask > 0.0 || index == 0 {
+                    let regions = views[view * layout.values()..][..layout.values()].chunks_mut(layout.row());
+                    regions.filter(|_| random.random_bool(region_mask)).for_each(|row| row[..layout.width].fill(0.0));
                 }
                 let strategy = match top_k {
-                    0 => Strategy::Beam(beam.max(kept)),
+                    0 => Strategy::Beam(writer.width()),
                     _ => Strategy::Sample { top_k, random: random.into() },
                 };
-                searches.push(Search::new(views.len() / layout.values() - 1, strategy));
+                searches.push(Search::new(view, model.vocabulary.flag(writer.style)?, strategy));
             }
         }
 
-        let tape = Tape::inference(self.device, &model.params);
-        let step = decoder(model, &tape, &views);
+        let tape = Tape::inference(device, &model.params);
+        let mut decoder = Decoder::new(model, &tape, &views);
         let most_pieces = (model.vocabulary.longest_text() + EXTRA_PIECES).min(model.architecture.max_tokens - 3);
-        let results = search::run(searches, &model.vocabulary, flag, most_pieces, step);
-        let of_image = |results: &[Vec<Sequence>]| results.iter().flat_map(|result| self.best(result, kept)).collect();
-        results.chunks(searches_each).map(of_image).collect()
+        let mut results = search::run(searches, &model.vocabulary, most_pieces, |next| decoder.step(next)).into_iter();
+        let mut of_writer = |writer: &Self| {
+            let each = writer.searches_each();
+            results.by_ref().take(each).flat_map(|result| writer.best(&result, writer.count / each)).collect()
+        };
+        Ok(images.iter().map(|_| writers.iter().map(&mut of_writer).collect()).collect())
     }
 
     fn best(&self, sequences: &[Sequence], count: usize) -> Vec<Caption> {
@@ -121,19 +152,6 @@ impl Writer<'_> {
             cut_short: sequence.cut_short,
         });
         captions.collect()
-    }
-}
-
-/// Gives the log-probabilities of the token after each extension of its last sequences.
-type Step<'a> = Box<dyn FnMut(&[Extension]) -> Tensor + 'a>;
-
-fn decoder<'a>(model: &'a Model, tape: &'a Tape, features: &[f32]) -> Step<'a> {
-    if model.architecture.regions_read_text {
-        let mut decoder = UncachedDecoder::new(model, tape, features);
-        Box::new(move |extensions| decoder.step(extensions))
-    } else {
-        let mut decoder = Decoder::new(model, tape, features);
-        Box::new(move |extensions| decoder.step(extensions))
     }
 }
 
@@ -159,12 +177,21 @@ mod tests {
             let decoding = Decoding { beam, top_k, region_mask, length_penalty: 1.0 };
             let writer = Writer { device: &Device::fastest(), model: &model, style: "caption", count, decoding: &decoding, seed };
             let images = [b"a", b"b", b"c"].map(|bytes| ContentKey::of(bytes));
-            let together = writer.write_batch(&images, &features, 4);
-            let alone = writer.write_batch(&images[2..], &features[2 * LAYOUT.values()..], 4);
+            let together = Writer::write_batch(&[writer], &images, &features).unwrap().concat();
+            let alone = Writer::write_batch(&[writer], &images[2..], &features[2 * LAYOUT.values()..]).unwrap().concat();
             prop_assert!(together.len() == 3 && together.iter().all(|captions| captions.len() == count));
             for (a, b) in together[2].iter().zip(&alone[0]) {
                 prop_assert!(a.text == b.text && !a.text.is_empty() && !a.text.contains('['));
                 prop_assert!((a.confidence - b.confidence).abs() < 1e-3 && a.confidence > 0.0 && a.confidence <= 1.0);
+            }
+
+            let exact = Writer { device: &Device::f32(), ..writer };
+            let writers = [Writer { style: "question", ..exact }, exact, Writer { seed: seed + 1, ..exact }];
+            let texts = |captions: &[Caption]| Vec::from_iter(captions.iter().map(|caption| caption.text.clone()));
+            let shared = Writer::write_batch(&writers, &images, &features).unwrap();
+            for (index, writer) in writers.into_iter().enumerate() {
+                let own = Writer::write_batch(&[writer], &images, &features).unwrap();
+                prop_assert!(own.iter().zip(&shared).all(|(own, shared)| texts(&own[0]) == texts(&shared[index])));
             }
         }
     }

@@ -5,15 +5,28 @@ use crate::text::{SEP, Vocabulary};
 /// No run of this many pieces occurs twice. Three would forbid "a man in a blue hat and a girl in a blue coat".
 const UNIQUE_RUN: usize = 4;
 
-pub fn allows(vocabulary: &Vocabulary, pieces: &[usize], next: usize) -> bool {
-    if next == SEP {
-        return vocabulary.may_end(pieces);
+/// What a search may write in one model's tokens.
+pub trait Rules: Sync {
+    /// The token that ends a text.
+    fn end(&self) -> usize;
+
+    fn allows(&self, pieces: &[usize], next: usize) -> bool;
+}
+
+impl Rules for Vocabulary {
+    fn end(&self) -> usize {
+        SEP
     }
-    let is_piece = next >= vocabulary.first_piece();
-    let starts_mid_word = pieces.is_empty() && vocabulary.continues_word(next);
-    // Digits, punctuation and parts of words do stand twice in a row.
-    let shortest_echo = if vocabulary.tokens()[next].bytes().all(|byte| byte.is_ascii_alphabetic()) { 1 } else { 2 };
-    is_piece && !starts_mid_word && !loops(pieces, next, shortest_echo)
+
+    fn allows(&self, pieces: &[usize], next: usize) -> bool {
+        if next == SEP {
+            return self.may_end(pieces);
+        }
+        let starts_mid_word = pieces.is_empty() && self.continues_word(next);
+        // Digits, punctuation and parts of words do stand twice in a row.
+        let shortest_echo = if self.tokens()[next].bytes().all(|byte| byte.is_ascii_alphabetic()) { 1 } else { 2 };
+        next >= self.first_piece() && !starts_mid_word && !loops(pieces, next, shortest_echo)
+    }
 }
 
 /// Whether `next` completes a repeat: of a long run from anywhere, or of the short run just before it.

@@ -1,13 +1,19 @@
 //! Beam search and top-k sampling over many texts at once. Greedy decoding is a beam of one.
 
+use ahash::AHashMap;
 use limn_engine::Tensor;
 use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
-use super::cache::Extension;
-use super::rules::allows;
+use super::rules::Rules;
 use crate::seed::Random;
-use crate::text::{SEP, Vocabulary};
+
+/// A sequence of the next step: one of the last step, with one more token.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub struct Extension {
+    pub parent: usize,
+    pub token: usize,
+}
 
 /// How one search picks its next tokens.
 pub enum Strategy {
@@ -31,8 +37,8 @@ pub struct Sequence {
 #[derive(Clone, Default)]
 struct Hypothesis {
     sequence: Sequence,
-    /// Where it continues from, among the last step's sequences.
-    parent: usize,
+    /// Its place among the sequences of the decoder's latest step.
+    row: usize,
     likeliest_end: Option<End>,
 }
 
@@ -55,33 +61,32 @@ impl Hypothesis {
 
 pub struct Search {
     strategy: Strategy,
+    opening: usize,
     live: Vec<Hypothesis>,
     ended: Vec<Sequence>,
 }
 
 impl Search {
-    /// A search that continues the decoder's sequence `start`.
-    pub fn new(start: usize, strategy: Strategy) -> Self {
-        Self { strategy, live: vec![Hypothesis { parent: start, ..Hypothesis::default() }], ended: Vec::new() }
+    /// A search that continues the decoder's sequence `start`, after the token `opening`.
+    pub fn new(start: usize, opening: usize, strategy: Strategy) -> Self {
+        Self { strategy, opening, live: vec![Hypothesis { row: start, ..Hypothesis::default() }], ended: Vec::new() }
     }
 
-    /// Its live hypotheses are the rows of `log_probabilities` from `first_row` on.
-    fn advance(&mut self, vocabulary: &Vocabulary, log_probabilities: &Tensor, first_row: usize) {
+    fn advance(&mut self, rules: &impl Rules, log_probabilities: &Tensor) {
+        let end = rules.end();
         let mut live = std::mem::take(&mut self.live);
         let wanted = match self.strategy {
             Strategy::Beam(width) => width - self.ended.len(),
             Strategy::Sample { top_k, .. } => top_k,
         };
         let mut candidates = Vec::new();
-        for (index, Hypothesis { sequence, likeliest_end, .. }) in live.iter_mut().enumerate() {
-            let row = log_probabilities.row(first_row + index);
-            if likeliest_end.is_none_or(|end| row[SEP] > end.log_probability)
-                && allows(vocabulary, &sequence.pieces, SEP)
-            {
-                let of_sequence = sequence.log_probability + row[SEP];
-                *likeliest_end = Some(End { pieces: sequence.pieces.len(), log_probability: row[SEP], of_sequence });
+        for (index, Hypothesis { sequence, row, likeliest_end }) in live.iter_mut().enumerate() {
+            let row = log_probabilities.row(*row);
+            if likeliest_end.is_none_or(|best| row[end] > best.log_probability) && rules.allows(&sequence.pieces, end) {
+                let of_sequence = sequence.log_probability + row[end];
+                *likeliest_end = Some(End { pieces: sequence.pieces.len(), log_probability: row[end], of_sequence });
             }
-            let tokens = likeliest(vocabulary, &sequence.pieces, row, wanted).into_iter();
+            let tokens = likeliest(rules, &sequence.pieces, row, wanted).into_iter();
             candidates.extend(tokens.map(|token| (index, token, sequence.log_probability + row[token])));
         }
         candidates.sort_by(|a, b| b.2.total_cmp(&a.2));
@@ -94,9 +99,9 @@ impl Search {
                 vec![*candidates.choose_weighted(random, |next| (next.2 - best).exp()).unwrap_or(&candidates[0])];
         }
         for (index, token, log_probability) in candidates {
-            let mut next = Hypothesis { parent: first_row + index, ..live[index].clone() };
+            let mut next = live[index].clone();
             next.sequence.log_probability = log_probability;
-            if token == SEP {
+            if token == end {
                 self.ended.push(next.sequence);
             } else {
                 next.sequence.pieces.push(token);
@@ -109,26 +114,27 @@ impl Search {
 /// Runs the searches in step until each has ended or has `most_pieces`, and returns each one's sequences.
 pub fn run(
     mut searches: Vec<Search>,
-    vocabulary: &Vocabulary,
-    flag: usize,
+    rules: &impl Rules,
     most_pieces: usize,
     mut step: impl FnMut(&[Extension]) -> Tensor,
 ) -> Vec<Vec<Sequence>> {
     for _ in 0..=most_pieces {
-        let (mut extensions, mut first_rows) = (Vec::new(), Vec::new());
-        for search in &searches {
-            first_rows.push(extensions.len());
-            extensions.extend(search.live.iter().map(|Hypothesis { sequence, parent, .. }| Extension {
-                parent: *parent,
-                token: sequence.pieces.last().copied().unwrap_or(flag),
-            }));
+        // Searches that have written the same so far, as samples of one image often have, share a row.
+        let (mut extensions, mut rows) = (Vec::new(), AHashMap::new());
+        for Search { live, opening, .. } in &mut searches {
+            for Hypothesis { sequence, row, .. } in live {
+                let extension = Extension { parent: *row, token: *sequence.pieces.last().unwrap_or(opening) };
+                *row = *rows.entry(extension).or_insert_with(|| {
+                    extensions.push(extension);
+                    extensions.len() - 1
+                });
+            }
         }
         if extensions.is_empty() {
             break;
         }
         let log_probabilities = step(&extensions);
-        let searches = searches.par_iter_mut().zip(first_rows);
-        searches.for_each(|(search, first_row)| search.advance(vocabulary, &log_probabilities, first_row));
+        searches.par_iter_mut().for_each(|search| search.advance(rules, &log_probabilities));
     }
     let finish =
         |search: Search| search.ended.into_iter().chain(search.live.into_iter().map(Hypothesis::cut_back)).collect();
@@ -136,7 +142,7 @@ pub fn run(
 }
 
 /// Of the tokens that may follow `pieces`, the `count` with the highest values in `row`, best first.
-pub fn likeliest(vocabulary: &Vocabulary, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
+pub fn likeliest(rules: &impl Rules, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
     const CHUNK: usize = 32;
     let (mut best, mut bar): (Vec<usize>, _) = (Vec::new(), f32::NEG_INFINITY);
     for (index, chunk) in row.chunks(CHUNK).enumerate() {
@@ -145,7 +151,7 @@ pub fn likeliest(vocabulary: &Vocabulary, pieces: &[usize], row: &[f32], count: 
             continue;
         }
         for (&value, token) in chunk.iter().zip(index * CHUNK..) {
-            if value > bar && allows(vocabulary, pieces, token) {
+            if value > bar && rules.allows(pieces, token) {
                 best.insert(best.partition_point(|&other| row[other] >= value), token);
                 best.truncate(count);
                 if best.len() == count {
@@ -168,8 +174,8 @@ mod tests {
     fn search(strategies: Vec<Strategy>, chain: &[(&str, &str, f32)]) -> Vec<Vec<(String, bool)>> {
         let vocabulary = vocabulary();
         let tokens = vocabulary.tokens();
-        let searches = strategies.into_iter().map(|strategy| Search::new(0, strategy)).collect();
-        let results = run(searches, &vocabulary, crate::text::CLS, 6, |extensions| {
+        let searches = strategies.into_iter().map(|strategy| Search::new(0, crate::text::CLS, strategy)).collect();
+        let results = run(searches, &vocabulary, 6, |extensions| {
             let rows = extensions.iter().flat_map(|last| tokens.iter().map(|next| (&tokens[last.token], next)));
             let listed = |last: &str, next: &str| chain.iter().find(|link| (link.0, link.1) == (last, next));
             let rows: Vec<f32> =

@@ -8,9 +8,10 @@ use limn_engine::{Device, ParamId, Params, Tape, Tensor};
 use super::answer_fit::AnswerFit;
 use super::architecture::{Architecture, Kind};
 use super::heads::{AnswerHead, Heads, WordHead};
+use super::prompt::{Prompt, TextRows};
 use super::question_head::QuestionHead;
 use super::statistics::{Statistics, column_means};
-use super::ucm::{ImageMemory, Prompt, TextRows, Ucm};
+use super::ucm::{ImageMemory, Ucm};
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, FeatureBank};
 use crate::nn::builder::Builder;
@@ -119,8 +120,9 @@ impl Model {
         }
         let inputs =
             sentences.iter().map(|&Prompt { image, tokens }| Prompt { image, tokens: &tokens[..tokens.len() - 1] });
-        let text = TextRows::new(&inputs.collect::<Vec<_>>(), true);
-        let states = self.ucm.one_way(tape, memory, &text, |fresh| fresh);
+        let inputs: Vec<Prompt> = inputs.collect();
+        let text = TextRows::new(&inputs);
+        let states = self.ucm.one_way(tape, memory, &text, &mut &Prompt::visibility(&inputs, true));
         let predicting: Vec<usize> = (0..states.rows()).filter(|&row| text.positions[row] > 0).collect();
         self.words.logits(tape, &tape.gather(&states, &predicting))
     }

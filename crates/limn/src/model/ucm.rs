@@ -8,49 +8,12 @@
 use limn_engine::{Norm, ParamId, Span, Tape, Tensor, Visibility};
 
 use super::architecture::{Architecture, Kind};
+use super::prompt::{Prompt, TextRows};
 use super::region_embedding::RegionEmbedding;
 use crate::features::Layout;
 use crate::nn::builder::Builder;
 use crate::nn::layers::{Attention, Layer, LayerShape, NormPlace, run_stack};
-
-/// Tokens, and which image of the batch they go with.
-#[derive(Clone, Copy)]
-pub struct Prompt<'a> {
-    pub image: usize,
-    pub tokens: &'a [usize],
-}
-
-impl Prompt<'_> {
-    /// The tokens that the one-way branch predicts of these sentences: all after each one's flag.
-    pub fn predicted(sentences: &[Self]) -> Vec<usize> {
-        sentences.iter().flat_map(|sentence| &sentence.tokens[2..]).copied().collect()
-    }
-
-    /// Each prompt's first row, when their tokens are packed.
-    pub fn starts(prompts: &[Self]) -> Vec<usize> {
-        prompts.iter().scan(0, |end, prompt| Some(std::mem::replace(end, *end + prompt.tokens.len()))).collect()
-    }
-}
-
-/// Packed text rows.
-pub struct TextRows {
-    pub tokens: Vec<usize>,
-    pub positions: Vec<usize>,
-    /// Each row's image. In training, rows are in the order of their images.
-    pub images: Vec<usize>,
-    pub among_themselves: Visibility,
-}
-
-impl TextRows {
-    pub fn new(prompts: &[Prompt], causal: bool) -> Self {
-        Self {
-            tokens: prompts.iter().flat_map(|prompt| prompt.tokens).copied().collect(),
-            positions: prompts.iter().flat_map(|prompt| 0..prompt.tokens.len()).collect(),
-            images: prompts.iter().flat_map(|prompt| prompt.tokens.iter().map(|_| prompt.image)).collect(),
-            among_themselves: Visibility::within(prompts.iter().map(|prompt| prompt.tokens.len()), causal),
-        }
-    }
-}
+use crate::nn::sight::Sight;
 
 /// A batch of images after the region encoder.
 pub struct EncodedImages {
@@ -125,10 +88,16 @@ impl Ucm {
         }
     }
 
-    fn embed(&self, tape: &Tape, text: &TextRows) -> Tensor {
+    /// The text encoder, with each row's whole image added if the model has that.
+    pub fn encode_text(&self, tape: &Tape, images: &EncodedImages, text: &TextRows, sight: &mut impl Sight) -> Tensor {
         let words = tape.gather(&tape.param(self.words), &text.tokens);
         let sum = tape.scaled_sum(&words, &tape.gather(&tape.param(self.positions), &text.positions), 1.0);
-        tape.dropout(tape.layer_norm(&sum, self.text_norm), self.dropout)
+        let states = tape.dropout(tape.layer_norm(&sum, self.text_norm), self.dropout);
+        let states = self.text_layers.iter().fold(states, |states, layer| layer.forward(tape, &states, sight));
+        match &images.whole {
+            Some(whole) => tape.scaled_sum(&states, &tape.gather(whole, &text.images), 1.0),
+            None => states,
+        }
     }
 
     fn among_regions(&self, regions: &Tensor) -> Visibility {
@@ -139,7 +108,7 @@ impl Ucm {
         layer
             .regions
             .as_ref()
-            .map_or_else(|| states.clone(), |layer| layer.forward(tape, states, &self.among_regions(states)))
+            .map_or_else(|| states.clone(), |layer| layer.forward(tape, states, &mut &self.among_regions(states)))
     }
 
     /// The region encoder, on images' standardised rows.
@@ -167,29 +136,16 @@ impl Ucm {
         finish(tape, self.carry_regions(tape, last, &memory.states), self.final_region_norm)
     }
 
-    /// The one-way branch's text outputs. `with_past` is given the new keys and values of each self-attention in
-    /// turn, and returns all that `text.among_themselves` refers to.
-    pub fn one_way(
-        &self,
-        tape: &Tape,
-        memory: &ImageMemory,
-        text: &TextRows,
-        mut with_past: impl FnMut(Tensor) -> Tensor,
-    ) -> Tensor {
+    /// The one-way branch's text outputs, where `sight` lets no row see a later one.
+    pub fn one_way(&self, tape: &Tape, memory: &ImageMemory, text: &TextRows, sight: &mut impl Sight) -> Tensor {
         let (count, mut end) = (self.layout.regions(), 0);
         let spans = text.images.chunk_by(usize::eq).map(|rows| {
             end += rows.len();
             Span { queries: end - rows.len()..end, keys: rows[0] * count..(rows[0] + 1) * count }
         });
-        let to_regions = Visibility { spans: spans.collect(), causal: false };
-        let mut read_self = |layer: &Layer, states: &Tensor| {
-            layer.attention.read_self(tape, states, &text.among_themselves, &mut with_past)
-        };
-        let mut states = self.embed(tape, text);
-        for layer in &self.text_layers {
-            states = layer.feed_forward.forward(tape, &read_self(layer, &states));
-        }
-        states = add_whole_image(tape, states, text, &memory.images.whole);
+        let to_regions = Visibility::of(spans);
+        let mut states = self.encode_text(tape, &memory.images, text, sight);
+        let mut read_self = |layer: &Layer, states: &Tensor| layer.attention.read_self(tape, states, sight);
         for (layer, regions) in self.cross_layers.iter().zip(&memory.keys_values) {
             let read_image =
                 |states: &Tensor| layer.cross.read(tape, &layer.cross.enter(tape, states), regions, &to_regions);
@@ -212,32 +168,38 @@ impl Ucm {
         causal: bool,
         with_regions: bool,
     ) -> (Tensor, Option<Tensor>) {
+        let among_text = Prompt::visibility(prompts, causal);
+        let text = self.encode_text(tape, images, &TextRows::new(prompts), &mut &among_text);
+        let owners: Vec<usize> = prompts.iter().map(|prompt| prompt.image).collect();
+        self.cross(tape, images, &owners, text, &among_text, with_regions)
+    }
+
+    /// The cross layers of [`Self::joint`], on encoded texts: one for each span of `among_text` and each of `owners`.
+    pub fn cross(
+        &self,
+        tape: &Tape,
+        images: &EncodedImages,
+        owners: &[usize],
+        mut text: Tensor,
+        mut among_text: &Visibility,
+        with_regions: bool,
+    ) -> (Tensor, Option<Tensor>) {
         let count = self.layout.regions();
-        let rows = TextRows::new(prompts, causal);
-        let copies: Vec<usize> =
-            prompts.iter().flat_map(|prompt| prompt.image * count..(prompt.image + 1) * count).collect();
-        let text = run_stack(&self.text_layers, tape, self.embed(tape, &rows), &rows.among_themselves);
-        let mut text = add_whole_image(tape, text, &rows, &images.whole);
+        let copies: Vec<usize> = owners.iter().flat_map(|image| image * count..(image + 1) * count).collect();
         let mut regions = tape.gather(&images.regions, &copies);
-        let to_regions = Visibility::between(prompts.iter().map(|prompt| (prompt.tokens.len(), count)));
-        let to_text = Visibility::between(prompts.iter().map(|prompt| (count, prompt.tokens.len())));
+        let to_regions = Visibility::between(among_text.spans.iter().map(|text| (text.queries.len(), count)));
+        let to_text = Visibility::between(among_text.spans.iter().map(|text| (count, text.queries.len())));
 
         for (index, layer @ CrossLayer { cross, .. }) in self.cross_layers.iter().enumerate() {
             let (words, parts) = (cross.enter(tape, &text), cross.enter(tape, &regions));
             text = cross.read(tape, &words, &cross.keys_values(tape, &parts), &to_regions);
             let are_read = with_regions || index + 1 < self.cross_layers.len();
             let informed = are_read.then(|| cross.read(tape, &parts, &cross.keys_values(tape, &words), &to_text));
-            text = layer.text.forward(tape, &text, &rows.among_themselves);
+            text = layer.text.forward(tape, &text, &mut among_text);
             regions = informed.map_or(regions, |informed| self.carry_regions(tape, layer, &informed));
         }
         (finish(tape, text, self.final_text_norm), with_regions.then(|| finish(tape, regions, self.final_region_norm)))
     }
-}
-
-fn add_whole_image(tape: &Tape, states: Tensor, text: &TextRows, whole: &Option<Tensor>) -> Tensor {
-    whole
-        .as_ref()
-        .map_or_else(|| states.clone(), |whole| tape.scaled_sum(&states, &tape.gather(whole, &text.images), 1.0))
 }
 
 fn finish(tape: &Tape, states: Tensor, norm: Option<Norm>) -> Tensor {

@@ -4,6 +4,7 @@ use limn_engine::{Activation, Epilogue, Linear, Norm, Tape, Tensor, Visibility};
 use serde::{Deserialize, Serialize};
 
 use super::builder::Builder;
+use super::sight::Sight;
 
 /// Where a block's layer norm stands.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -113,16 +114,11 @@ impl Attention {
         self.residual.leave(tape, &rows.states, &mixed)
     }
 
-    /// Self-attention. `with_past` puts any cached keys and values before the new ones.
-    pub fn read_self(
-        &self,
-        tape: &Tape,
-        states: &Tensor,
-        visibility: &Visibility,
-        with_past: impl FnOnce(Tensor) -> Tensor,
-    ) -> Tensor {
-        let rows = self.enter(tape, states);
-        self.read(tape, &rows, &with_past(self.keys_values(tape, &rows)), visibility)
+    pub fn read_self(&self, tape: &Tape, states: &Tensor, sight: &mut impl Sight) -> Tensor {
+        let (rows, LayerShape { heads, dropout, .. }) = (self.enter(tape, states), self.residual.shape);
+        let keys_values = self.keys_values(tape, &rows);
+        let mixed = sight.mix(tape, &tape.linear(&rows.input, self.query), keys_values, heads, dropout);
+        self.residual.leave(tape, states, &mixed)
     }
 }
 
@@ -177,11 +173,11 @@ impl Layer {
         self.feed_forward.forward(tape, &informed)
     }
 
-    pub fn forward(&self, tape: &Tape, states: &Tensor, visibility: &Visibility) -> Tensor {
-        self.feed_forward.forward(tape, &self.attention.read_self(tape, states, visibility, |fresh| fresh))
+    pub fn forward(&self, tape: &Tape, states: &Tensor, sight: &mut impl Sight) -> Tensor {
+        self.feed_forward.forward(tape, &self.attention.read_self(tape, states, sight))
     }
 }
 
-pub fn run_stack(layers: &[Layer], tape: &Tape, states: Tensor, visibility: &Visibility) -> Tensor {
-    layers.iter().fold(states, |states, layer| layer.forward(tape, &states, visibility))
+pub fn run_stack(layers: &[Layer], tape: &Tape, states: Tensor, mut visibility: &Visibility) -> Tensor {
+    layers.iter().fold(states, |states, layer| layer.forward(tape, &states, &mut visibility))
 }

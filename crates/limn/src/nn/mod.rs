@@ -2,4 +2,5 @@
 
 pub mod builder;
 pub mod layers;
+pub mod sight;
 pub mod weights;

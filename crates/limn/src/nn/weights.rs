@@ -91,7 +91,7 @@ impl WeightFile {
         size.ok_or_else(|| Error::file(&self.path, format!("{name} has an unexpected shape")))
     }
 
-    /// Fills each weight from the tensors that `sources` names for it, stacked in equal parts.
+    /// Fills each weight from the tensors that `sources` names for it, stacked in equal parts. With none it stays.
     pub fn load(&self, params: &mut Params, sources: impl Fn(&str) -> Vec<String>) -> Result<()> {
         let names: Vec<Vec<String>> = params.ids().map(|id| sources(params.name(id))).collect();
         // The time goes on touching fresh pages, which threads can share.
@@ -101,7 +101,7 @@ impl WeightFile {
     }
 
     pub fn read_stacked(&self, names: &[String], out: &mut [f32]) -> Result<()> {
-        let part_len = (out.len() / names.len()).max(1);
+        let part_len = (out.len() / names.len().max(1)).max(1);
         names.iter().zip(out.chunks_mut(part_len)).try_for_each(|(name, part)| self.read(name, part))
     }
 

@@ -1,12 +1,12 @@
 //! Self-critical sequence training (Rennie et al. 2017): captions are sampled, and those with a higher CIDEr-D than the
 //! image's other samples are made likelier.
 
-use limn_engine::{Device, Tape, Tensor};
+use limn_engine::{Device, Tape};
 use limn_metrics::Reward;
 use rand::Rng;
 use rayon::prelude::*;
 
-use super::{Losses, NEVER, Objective, Visit};
+use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
 use crate::generate::{Decoding, Writer, likeliest};
@@ -40,7 +40,7 @@ impl Objective for SelfCritical<'_> {
             decoding,
             seed: random.random(),
         };
-        let samples = writer.write_batch(&images, &features, flag);
+        let samples = writer.write(self.bank, &images, drop)?;
         let rewards = samples.par_iter().zip(visits).map(|(samples, visit)| {
             samples
                 .iter()
@@ -62,28 +62,18 @@ impl Objective for SelfCritical<'_> {
         weights.iter_mut().for_each(|weight| *weight /= tokens);
         let prompts: Vec<Prompt> = sentences.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
         let logits = model.next_word_logits(tape, &model.look(tape, &features), &prompts);
-        let logits = tape.scaled_sum(&logits, &self.unsampled(model, &logits, &prompts), 1.0);
-        let loss = tape.cross_entropy(logits, &Prompt::predicted(&prompts), &weights, 0.0);
+        // The gradient must be that of the distribution that was sampled: otherwise probability drains into tokens that
+        // no reward ever reaches, and training oscillates.
+        let steps: Vec<&[usize]> =
+            prompts.iter().flat_map(|text| (3..=text.tokens.len()).map(|end| &text.tokens[2..end])).collect();
+        let (vocabulary, top_k) = (&model.vocabulary, self.top_k);
+        let loss = tape.cross_entropy_among(logits, &weights, |row, logits| {
+            let (&drawn, before) = steps[row].split_last().expect("a step has a token");
+            let possible = likeliest(vocabulary, before, logits, top_k).into_iter();
+            [drawn].into_iter().chain(possible.filter(|&token| token != drawn)).collect()
+        });
         let reward = rewards.iter().flatten().sum::<f32>() / sentences.len() as f32;
         Ok(Losses::from([("policy", loss), ("reward", reward)]))
-    }
-}
-
-impl SelfCritical<'_> {
-    /// [`NEVER`] for each token that sampling could not have drawn. The gradient must be that of the distribution that
-    /// was sampled: otherwise probability drains into tokens that no reward ever reaches, and training oscillates.
-    fn unsampled(&self, model: &Model, logits: &Tensor, sentences: &[Prompt]) -> Tensor {
-        let steps = sentences
-            .iter()
-            .flat_map(|sentence| (2..sentence.tokens.len()).map(|at| (&sentence.tokens[2..at], sentence.tokens[at])));
-        let mut offsets = vec![NEVER; logits.values().len()];
-        offsets.par_chunks_mut(logits.cols()).zip(steps.collect::<Vec<_>>()).enumerate().for_each(
-            |(row, (offsets, (before, drawn)))| {
-                let possible = likeliest(&model.vocabulary, before, logits.row(row), self.top_k);
-                possible.into_iter().chain([drawn]).for_each(|token| offsets[token] = 0.0);
-            },
-        );
-        Tensor::new(self.device, &offsets, logits.cols())
     }
 }
 

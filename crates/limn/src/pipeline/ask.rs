@@ -8,6 +8,7 @@ use limn_data::{ImageRef, Text, split, style};
 use serde::{Deserialize, Serialize};
 
 use super::caption::Captioner;
+use super::inspection::Depth;
 use super::photos::{self, Photo, keep_question};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -106,7 +107,8 @@ impl Captioner {
                 MAX_TEXT_BYTES >> 10
             )));
         }
-        let (mut found, mut bank) = self.gather(context, photos::read_all(context, sources, split::TEST)?)?;
+        let (mut found, mut bank) =
+            self.gather(context, photos::read_all(context, sources, split::TEST)?, Depth::Check)?;
         if let Some(question) = question {
             let files = |photo: &Photo| photo.record.images().map(|image| image.path.clone()).collect::<Vec<_>>();
             found = photos::merge(found, files, |_, _| {});

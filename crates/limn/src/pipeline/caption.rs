@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 use limn_data::{Record, split};
 use serde::{Deserialize, Serialize};
 
+use super::inspection::Depth;
 use super::photos::{self, Contents, Photo};
 use super::run::Run;
 use crate::context::Context;
@@ -84,7 +85,8 @@ impl Captioner {
         each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
         self.check_request(request)?;
-        let (found, mut bank) = self.gather(context, photos::read_all(context, sources, split::TEST)?)?;
+        let (found, mut bank) =
+            self.gather(context, photos::read_all(context, sources, split::TEST)?, Depth::Extract)?;
         let found = photos::by_file(found);
         photos::fill(context, &mut bank, &found)?;
         self.write(context, &found, &bank, request, each)
@@ -111,9 +113,9 @@ impl Captioner {
         &self,
         context: &Context,
         sources: Vec<Contents<Record>>,
+        depth: Depth,
     ) -> Result<(Vec<Photo>, FeatureBank)> {
-        let ([found], bank) = photos::gather(context, &self.features(), [sources])?;
-        bank.spec().expect_same(&self.model.extractor)?;
+        let ([found], bank) = photos::gather(context, &self.features(), Some(&self.model.extractor), [sources], depth)?;
         Ok((found, bank))
     }
 

@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use limn_data::{Record, Rejection, split};
 use serde::Serialize;
 
+use super::inspection::Depth;
 use super::photos;
 use crate::context::Context;
 use crate::error::Result;
@@ -27,7 +28,7 @@ pub fn check(
 ) -> Result<CheckReport> {
     let (mut report, mut files) = (CheckReport::default(), HashSet::new());
     for source in photos::read_all(context, sources, split::ALL)? {
-        let contents = source.open_images(context, None);
+        let contents = source.open_images(context, None, Depth::Check)?;
         report.rejected.extend(contents.rejected);
         for photo in contents.items {
             each(&photo.record)?;

@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::path::Path;
 
 use limn_data::{ContentKey, Record, Rejection, Source, Text};
-use rayon::prelude::*;
 use serde::Serialize;
 
 use super::calibration_set;
 use super::caption::Captioner;
-use super::photos::{Contents, identify, is_caption};
+use super::inspection::{Depth, inspect, local_bank, open_bank};
+use super::photos::{Contents, is_caption};
 use crate::coherence::{Claim, Judge, Signal, Teacher};
 use crate::context::{Context, Event};
 use crate::error::{Error, Result};
@@ -75,24 +75,21 @@ pub fn clean(
     // A pipe can be read only once, so its length stays unknown.
     let total = if source.is_file() { open()?.count() } else { 0 };
     let mut items = open()?;
-    // Only its bank can tell which images a run on imported features knows.
-    let imported = match basis {
-        Basis::Run(captioner) if captioner.model.extractor.is_imported() => {
-            Some(Cleaner::open(context, basis, threshold)?)
-        }
-        _ => None,
-    };
-    let mut chunk = Chunk::read(&mut items, imported.as_ref().map(|cleaner| &cleaner.bank));
+    let (recipe, captioner) = basis.recipe()?;
+    let trained_on = captioner.map(|captioner| &captioner.model.extractor);
+    let mut bank = local_bank(context, &recipe.features, trained_on)?;
+    let mut chunk = Chunk::read(context, &mut items, bank.as_mut())?;
     let no_captions = || Error::file(source, "it has no captions");
     if chunk.items < RECORDS_AT_ONCE && chunk.records.is_empty() && chunk.rejected.is_empty() {
         return Err(no_captions());
     }
-    // A source that starts mostly unusable is refused before any model is loaded.
+    // A source that starts mostly unusable is refused before any download or calibration.
     let usable = vec![(); chunk.items - chunk.rejected.len()];
     Contents { path: source.to_owned(), items: usable, rejected: std::mem::take(&mut chunk.rejected) }
         .accept(context)?;
 
-    let mut cleaner = imported.map_or_else(|| Cleaner::open(context, basis, threshold), Ok)?;
+    let bank = bank.map_or_else(|| open_bank(context, &recipe.features, trained_on), Ok)?;
+    let mut cleaner = Cleaner::open(context, &recipe, captioner, bank, threshold)?;
     let task = context.task("cleaning", total);
     let (mut report, mut other_texts) = (CleanReport::default(), 0);
     while chunk.items > 0 {
@@ -107,7 +104,7 @@ pub fn clean(
         }
         other_texts += chunk.other_texts;
         task.advance(chunk.items);
-        chunk = Chunk::read(&mut items, Some(&cleaner.bank));
+        chunk = Chunk::read(context, &mut items, Some(&mut cleaner.bank))?;
     }
     if other_texts > 0 {
         context.note(format!("{other_texts} questions and region phrases are not captions and are left out"));
@@ -127,7 +124,7 @@ struct Chunk {
 }
 
 impl Chunk {
-    fn read(source: &mut Source, bank: Option<&FeatureBank>) -> Self {
+    fn read(context: &Context, source: &mut Source, bank: Option<&mut FeatureBank>) -> Result<Self> {
         let (mut chunk, mut records) = (Self::default(), Vec::new());
         for item in source.take(RECORDS_AT_ONCE) {
             chunk.items += 1;
@@ -139,9 +136,10 @@ impl Chunk {
                 Err(rejection) => chunk.rejected.push(rejection),
             }
         }
-        let keys: Vec<_> = records.par_iter().map(|record| identify(&record.image, bank)).collect();
+        let keys =
+            inspect(context, &Vec::from_iter(records.iter().map(|record| &record.image)), bank, Depth::Extract, drop)?;
         chunk.rejected.extend(keys.iter().filter_map(|key| key.clone().err()));
-        Self { records: records.into_iter().zip(keys).collect(), ..chunk }
+        Ok(Self { records: records.into_iter().zip(keys).collect(), ..chunk })
     }
 }
 
@@ -152,9 +150,9 @@ struct Cleaner<'a> {
     threshold: f64,
 }
 
-impl<'a> Cleaner<'a> {
-    fn open(context: &Context, basis: Basis<'a>, threshold: f64) -> Result<Self> {
-        let (mut recipe, captioner) = match basis {
+impl<'a> Basis<'a> {
+    fn recipe(self) -> Result<(Recipe, Option<&'a Captioner>)> {
+        let (mut recipe, captioner) = match self {
             Basis::Run(captioner) if captioner.run.task().is_some_and(|task| !task.writes_captions()) => {
                 return Err(Error::Usage("that run was fine-tuned to answer; give the run that it came from".into()));
             }
@@ -171,10 +169,20 @@ impl<'a> Cleaner<'a> {
         // Decisions need a threshold, which a raw cosine does not have.
         recipe.coherence.calibrate = true;
         recipe.check_coherence()?;
-        let mut bank = FeatureBank::open(context, &recipe.features)?;
+        Ok((recipe, captioner))
+    }
+}
+
+impl<'a> Cleaner<'a> {
+    fn open(
+        context: &Context,
+        recipe: &Recipe,
+        captioner: Option<&'a Captioner>,
+        mut bank: FeatureBank,
+        threshold: f64,
+    ) -> Result<Self> {
         let mut judge = Judge::open(context, &recipe.coherence, bank.spec())?;
         if let Some(captioner) = captioner {
-            bank.spec().expect_same(&captioner.model.extractor)?;
             let pairs = calibration_set::load(&captioner.run, &mut bank)?;
             let captions = write(context, &bank, captioner, &calibration_set::images(&pairs))?;
             let witnesses: Vec<String> = captions.into_iter().map(|caption| caption.text).collect();

@@ -3,10 +3,11 @@
 use std::collections::{BTreeSet, HashMap};
 use std::path::PathBuf;
 
-use limn_data::{ContentKey, split};
+use limn_data::{ContentKey, Record, split};
 
 use super::caption::{Captioner, Request};
 use super::exam::{Evaluation, Scores, references};
+use super::inspection::Depth;
 use super::marking;
 use super::photos::{self, Photo, keep_answered};
 use crate::context::Context;
@@ -27,10 +28,18 @@ pub struct Trial {
 impl Captioner {
     /// Predicts for each image or question that has a reference, and scores the predictions.
     pub fn evaluate(&self, context: &Context, sources: &[PathBuf], request: &Request, trial: Trial) -> Result<Scores> {
-        let (mut found, mut bank) = self.gather(context, photos::read_all(context, sources, split::TEST)?)?;
+        let task = trial.task.or(self.run.task());
+        if task.is_some_and(Task::writes_captions) {
+            self.check_request(request)?;
+        }
+        let sources = photos::read_all(context, sources, split::TEST)?;
+        // Only a source whose every image has a reference is sure to need all their features.
+        let is_referenced = |record: &Record| record.texts.iter().any(|text| text.style == request.style);
+        let is_all_needed = sources.iter().all(|source| source.items.iter().all(is_referenced));
+        let (mut found, mut bank) =
+            self.gather(context, sources, if is_all_needed { Depth::Extract } else { Depth::Check })?;
         let has_style = |photo: &Photo| photo.texts_in(&request.style).next().is_some();
         let is_captioned = |photo: &Photo| photo.texts_in(&request.style).any(|text| text.answer.is_none());
-        let task = trial.task.or(self.run.task());
         let captions = task.map_or_else(|| found.iter().any(is_captioned), Task::writes_captions);
         if captions {
             self.check_request(request)?;

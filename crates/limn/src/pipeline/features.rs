@@ -6,6 +6,7 @@ use std::path::PathBuf;
 use limn_data::{ContentKey, split};
 use serde::Serialize;
 
+use super::inspection::Depth;
 use super::photos::{self, Photo};
 use crate::context::Context;
 use crate::error::Result;
@@ -20,7 +21,9 @@ pub struct FeatureReport {
 }
 
 pub fn features(context: &Context, settings: &Settings, sources: &[PathBuf]) -> Result<FeatureReport> {
-    let ([found], mut bank) = photos::gather(context, settings, [photos::read_all(context, sources, split::ALL)?])?;
+    let ([found], mut bank) =
+        photos::gather(context, settings, None, [photos::read_all(context, sources, split::ALL)?], Depth::Extract)?;
     let pictures: HashSet<ContentKey> = found.iter().flat_map(Photo::keys).collect();
-    Ok(FeatureReport { images: pictures.len(), computed: photos::fill(context, &mut bank, &found)? })
+    photos::fill(context, &mut bank, &found)?;
+    Ok(FeatureReport { images: pictures.len(), computed: bank.computed() })
 }

@@ -11,6 +11,7 @@ mod evaluate;
 mod exam;
 mod features;
 mod finetune;
+mod inspection;
 mod marking;
 mod photos;
 mod run;

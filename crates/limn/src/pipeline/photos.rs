@@ -4,12 +4,12 @@ use std::collections::HashMap;
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use limn_data::{ContentKey, ImageRef, Record, Rejection, Source, Text, style};
-use rayon::prelude::*;
+use limn_data::{ContentKey, Record, Rejection, Source, Text, style};
 
+use super::inspection::{Depth, inspect, local_bank, open_bank};
 use crate::context::{Context, Event};
 use crate::error::{Error, Result};
-use crate::features::{self, Extractor, FeatureBank};
+use crate::features::{self, ExtractorSpec, FeatureBank};
 
 /// A record whose image was read.
 #[derive(Clone)]
@@ -54,30 +54,19 @@ pub fn read_all(context: &Context, paths: &[PathBuf], split: &str) -> Result<Vec
     paths.iter().map(|path| read(context, path, split)).collect()
 }
 
-/// Hashes an image, and decodes it unless `bank` vouches for it. With imported features the image is not opened.
-pub fn identify(image: &ImageRef, bank: Option<&FeatureBank>) -> Result<ContentKey, Rejection> {
-    if let Some(key) = bank.and_then(|bank| bank.imported_key(image)) {
-        return key;
-    }
-    let bytes = image.read()?;
-    let key = ContentKey::of(&bytes);
-    if !bank.is_some_and(|bank| bank.contains(key)) {
-        limn_data::decode(&bytes).map_err(|reason| Rejection { item: image.path.display().to_string(), reason })?;
-    }
-    Ok(key)
-}
-
 impl Contents<Record> {
     /// A bad image is rejected once, however many records name it.
-    pub fn open_images(self, context: &Context, bank: Option<&FeatureBank>) -> Contents<Photo> {
+    pub fn open_images(
+        self,
+        context: &Context,
+        bank: Option<&mut FeatureBank>,
+        depth: Depth,
+    ) -> Result<Contents<Photo>> {
         let images = merge(self.items.iter().flat_map(Record::images), |image| &image.path, |_, _| {});
         let task = context.task(format!("reading {}", self.path.display()), images.len());
-        let keys = images.par_iter().map(|image| {
-            task.advance(1);
-            identify(image, bank)
-        });
+        let keys = inspect(context, &images, bank, depth, |done| task.advance(done))?;
         let (mut rejected, mut readable) = (self.rejected, HashMap::new());
-        for (image, key) in images.iter().zip(keys.collect::<Vec<_>>()) {
+        for (image, key) in images.iter().zip(keys) {
             match key {
                 Ok(key) => drop(readable.insert(image.path.clone(), key)),
                 Err(rejection) => rejected.push(rejection),
@@ -88,7 +77,7 @@ impl Contents<Record> {
                 record.images().map(|image| readable.get(&image.path).copied()).collect::<Option<_>>()?;
             Some(Photo { key: keys[0], second_key: keys.get(1).copied(), record })
         });
-        Contents { path: self.path, items: photos.collect(), rejected }
+        Ok(Contents { path: self.path, items: photos.collect(), rejected })
     }
 }
 
@@ -111,30 +100,27 @@ impl<T> Contents<T> {
     }
 }
 
-/// The photos of each group of sources, and the bank that their features go in.
+/// The photos of each group of sources, and the bank that their features go in. That must be like the one that a model
+/// was `trained_on`.
 pub fn gather<const N: usize>(
     context: &Context,
     features: &features::Settings,
+    trained_on: Option<&ExtractorSpec>,
     groups: [Vec<Contents<Record>>; N],
+    depth: Depth,
 ) -> Result<([Vec<Photo>; N], FeatureBank)> {
-    let open_bank = || FeatureBank::open(context, features);
-    // A download is long work too, so it waits until the images have been checked.
-    let bank = (!Extractor::needs_download(&features.extractor)?).then(open_bank).transpose()?;
+    let mut bank = local_bank(context, features, trained_on)?;
     let mut photos = [(); N].map(|()| Vec::new());
     for (sources, photos) in groups.into_iter().zip(&mut photos) {
         for source in sources {
-            photos.extend(source.open_images(context, bank.as_ref()).accept(context)?);
+            photos.extend(source.open_images(context, bank.as_mut(), depth)?.accept(context)?);
         }
     }
-    Ok((photos, bank.map_or_else(open_bank, Ok)?))
+    Ok((photos, bank.map_or_else(|| open_bank(context, features, trained_on), Ok)?))
 }
 
-/// Computes the features that are not cached, and returns how many images that was.
-pub fn fill<'a>(
-    context: &Context,
-    bank: &mut FeatureBank,
-    photos: impl IntoIterator<Item = &'a Photo>,
-) -> Result<usize> {
+/// Computes the features that are not cached.
+pub fn fill<'a>(context: &Context, bank: &mut FeatureBank, photos: impl IntoIterator<Item = &'a Photo>) -> Result<()> {
     bank.fill(context, photos.into_iter().flat_map(|photo| photo.keys().zip(photo.record.images())))
 }
 

@@ -91,19 +91,16 @@ fn label(
     if settings.dense > 0 && main_style != DENSE && model.vocabulary.flag(DENSE).is_ok() {
         styles.push((DENSE, settings.dense));
     }
-    let task = stages.context.task(format!("{stage}: labels"), styles.len() * photos.len());
+    let task = stages.context.task(format!("{stage}: labels"), photos.len());
     let seed = seed::stream(stages.run.recipe.seed, stage).random();
     let mut pseudo: Vec<_> = photos.iter().map(|photo| Example { image: photo.key, texts: Vec::new() }).collect();
     let mut lines = Vec::new();
-    for (style, count) in styles {
-        let flag = model.vocabulary.flag(style)?;
-        let writer = Writer { seed, ..stages.writer(model, style, count, &settings.decode) };
-        let (keys, done) = (photos::keys(photos), |done| task.advance(done));
-        let written = match settings.consensus {
-            samples @ 1.. if style == main_style => writer.write_by_consensus(stages.bank, &keys, samples, done)?,
-            _ => writer.write(stages.bank, &keys, done)?,
-        };
-        for ((photo, example), captions) in photos.iter().zip(&mut pseudo).zip(written) {
+    let writer = |&(style, count)| Writer { seed, ..stages.writer(model, style, count, &settings.decode) };
+    let (writers, done) = (Vec::from_iter(styles.iter().map(writer)), |done| task.advance(done));
+    let written = Writer::write_by_consensus(&writers, stages.bank, &photos::keys(photos), settings.consensus, done)?;
+    for ((photo, example), written) in photos.iter().zip(&mut pseudo).zip(written) {
+        for (Writer { style, .. }, captions) in writers.iter().zip(written) {
+            let flag = model.vocabulary.flag(style)?;
             for caption in captions.into_iter().filter(|caption| !caption.cut_short) {
                 let tokens = model.vocabulary.encode(&caption.text, flag, model.architecture.max_tokens);
                 example.texts.push(Sentence { tokens, answer: None });

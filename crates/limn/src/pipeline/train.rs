@@ -7,6 +7,7 @@ use limn_data::split::{TRAIN, VALIDATION};
 use super::calibration_set;
 use super::codistill::codistill;
 use super::exam::Exam;
+use super::inspection::Depth;
 use super::photos;
 use super::run::{Purpose, Run};
 use super::self_train::self_train;
@@ -51,7 +52,7 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     }
     let earlier_run = job.init.as_deref().map(Run::open).transpose()?;
     let earlier = earlier_run.as_ref().map(|run| run.model(None)).transpose()?;
-    let (roles, mut bank) = photos::gather(context, &job.recipe.features, sources)?;
+    let (roles, mut bank) = photos::gather(context, &job.recipe.features, None, sources, Depth::Check)?;
     let data = TrainingData::sort(context, roles)?;
     let pairs = calibration_set::choose(&data);
     // Opened now, so that a model that cannot be had stops the job before any training.

@@ -174,7 +174,7 @@ fn read(
     let keys_values = tape.gather_stacked(&[&halves(&source.shifted(tape, places)), &halves(&source)], &picked);
     let starts = (0..states.rows()).step_by(SPAN_QUERIES);
     let spans = starts.map(|start| Span { queries: start..(start + SPAN_QUERIES).min(states.rows()), keys: 0..count });
-    let (rows, visibility) = (attention.enter(tape, states), Visibility { spans: spans.collect(), causal: false });
+    let (rows, visibility) = (attention.enter(tape, states), Visibility::of(spans));
     attention.read(tape, &rows.shifted(tape, own_places), &keys_values.reshaped(2 * states.cols()), &visibility)
 }
 

@@ -1,6 +1,6 @@
 //! A frozen ResNet of bottleneck blocks (He et al. 2016), under torchvision's names. Its sizes come from the file.
 
-use limn_engine::{Activation, Epilogue, Linear, Sweep, Tape, Tensor};
+use limn_engine::{Linear, Sweep, Tape, Tensor};
 
 use crate::error::Result;
 use crate::nn::builder::Builder;
@@ -63,10 +63,9 @@ impl Convolution {
         Ok(Self { layer, size, stride })
     }
 
-    fn forward(&self, tape: &Tape, map: &FeatureMap, epilogue: Epilogue) -> FeatureMap {
-        map.sweep(self.size, self.stride, |pixels, sweep| match (self.size, self.stride) {
-            (1, 1) => tape.linear_then(pixels, self.layer, epilogue),
-            _ => tape.linear_then(&tape.detached_windows(pixels, sweep), self.layer, epilogue),
+    fn forward(&self, tape: &Tape, map: &FeatureMap, shortcut: Option<&FeatureMap>, rectify: bool) -> FeatureMap {
+        map.sweep(self.size, self.stride, |pixels, sweep| {
+            tape.detached_convolution(pixels, sweep, self.layer, shortcut.map(|map| &map.pixels), rectify)
         })
     }
 }
@@ -108,15 +107,12 @@ impl ResNet {
     }
 
     pub fn forward(&self, tape: &Tape, picture: &FeatureMap) -> FeatureMap {
-        let relu = Epilogue::activation(Activation::Relu);
-        let start =
-            self.stem.forward(tape, picture, relu).sweep(3, 2, |pixels, sweep| tape.detached_max_pool(pixels, sweep));
+        let start = self.stem.forward(tape, picture, None, true);
+        let start = start.sweep(3, 2, |pixels, sweep| tape.detached_max_pool(pixels, sweep));
         self.blocks.iter().fold(start, |map, Bottleneck { branch: [narrow, middle, widen], shortcut }| {
-            let hidden = middle.forward(tape, &narrow.forward(tape, &map, relu), relu);
-            let shortcut = shortcut.as_ref().map(|shortcut| shortcut.forward(tape, &map, Epilogue::default()));
-            let residual = Some(&shortcut.as_ref().unwrap_or(&map).pixels);
-            let sum = widen.forward(tape, &hidden, Epilogue { residual, ..Epilogue::default() });
-            FeatureMap { pixels: tape.detached_relu(sum.pixels), ..sum }
+            let hidden = middle.forward(tape, &narrow.forward(tape, &map, None, true), None, true);
+            let shortcut = shortcut.as_ref().map(|shortcut| shortcut.forward(tape, &map, None, false));
+            widen.forward(tape, &hidden, Some(shortcut.as_ref().unwrap_or(&map)), true)
         })
     }
 }

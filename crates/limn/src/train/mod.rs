@@ -7,16 +7,15 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use limn_engine::Tape;
+use limn_engine::{AdamW, Device, Tape};
 use rand::Rng;
 
 use self::checkpoint::State;
-use self::schedule::Plan;
-pub use self::schedule::{Example, Schedule};
+pub use self::schedule::{Example, Plan, Schedule};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::model::Model;
-use crate::objective::{Objective, Visit};
+use crate::objective::{Losses, Objective, Visit};
 use crate::seed::{self, Random};
 
 /// Past the first epoch's checkpoint, one is written when this much work would be lost,
@@ -62,7 +61,15 @@ pub fn fit<O: Objective>(
             random.set_word_pos(state.progress.random_position.into());
         }
         for batch in &batches[done..] {
-            step(context, model, lesson, &plan, batch, &mut state, &mut random)?;
+            let State { progress, optimiser, .. } = &mut state;
+            let losses = step(&context.device, model, optimiser, &lesson.objective, &plan, batch, &mut random)?;
+            let losses =
+                losses.ok_or_else(|| Error::Diverged { stage: lesson.stage.into(), step: progress.steps_done })?;
+            for (name, loss) in losses.into_iter().flatten() {
+                let (sum, count) = progress.losses.entry(name.into()).or_default();
+                (*sum, *count) = (*sum + f64::from(loss), *count + 1);
+            }
+            progress.steps_done += 1;
             task.advance(1);
             let step = state.progress.steps_done;
             let (ends_epoch, is_last) = (step.is_multiple_of(plan.steps_per_epoch), step == plan.steps());
@@ -87,29 +94,24 @@ pub fn fit<O: Objective>(
     state.restore_best(&mut model.params)
 }
 
-fn step<'a, O: Objective>(
-    context: &Context,
+/// One update. Gives the losses of each of its passes, or `None` if the gradient was not finite and nothing changed.
+pub fn step<'a, O: Objective>(
+    device: &Device,
     model: &mut Model,
-    lesson: &Lesson<O>,
+    optimiser: &mut AdamW,
+    objective: &O,
     plan: &Plan<'a, O::Text>,
     batch: &[Visit<'a, O::Text>],
-    State { progress, optimiser, .. }: &mut State,
     random: &mut Random,
-) -> Result<()> {
-    let (passes, mut gradients) = (plan.passes(batch), None);
-    let update = plan.update(progress.steps_done, passes.len());
+) -> Result<Option<Vec<Losses>>> {
+    let (passes, mut gradients, mut losses) = (plan.passes(batch), None, Vec::new());
+    let update = plan.update(optimiser.steps as usize, passes.len());
     for visits in passes {
-        let tape = Tape::training(&context.device, &model.params, random.random());
+        let tape = Tape::training(device, &model.params, random.random());
         gradients.into_iter().for_each(|earlier| tape.add_to(earlier));
-        for (name, loss) in lesson.objective.add_losses(model, &tape, visits, random)? {
-            let (sum, count) = progress.losses.entry(name.into()).or_default();
-            (*sum, *count) = (*sum + f64::from(loss), *count + 1);
-        }
+        losses.push(objective.add_losses(model, &tape, visits, random)?);
         gradients = Some(tape.backward());
     }
-    if !optimiser.step(&mut model.params, &gradients.expect("a batch has a text"), update).is_finite() {
-        return Err(Error::Diverged { stage: lesson.stage.into(), step: progress.steps_done });
-    }
-    progress.steps_done += 1;
-    Ok(())
+    let norm = optimiser.step(&mut model.params, &gradients.expect("a batch has a text"), update);
+    Ok(norm.is_finite().then_some(losses))
 }

@@ -46,7 +46,7 @@ fn text_vectors_match_transformers() {
         // The cache holds 16-bit floats.
         for (device, tolerance) in [(Device::f32(), 5e-4), (Device::fastest(), 2e-2)] {
             let cache = tempfile::tempdir().unwrap();
-            let context = Context::quiet(cache.path().into());
+            let context = Context { device: device.clone(), ..Context::quiet(cache.path().into()) };
             let mut vectors = TextVectors::open(&context, model, fixture(folder).to_str().unwrap()).unwrap();
             let embedded = vectors.embed(&device, &texts).unwrap();
             let error = relative_error(&embedded[..3].concat(), &expected);

@@ -13,6 +13,7 @@ use self::start::{fit_answers, starting_model};
 use super::ask::answering;
 use super::caption::Captioner;
 use super::exam::Exam;
+use super::inspection::Depth;
 use super::run::{Purpose, Run};
 use super::stages::Stages;
 use super::{calibration_set, photos};
@@ -44,7 +45,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         photos::read_all(context, &job.data, split::TRAIN)?,
         photos::read_all(context, &job.validation, split::VALIDATION)?,
     ];
-    let ([data, validation], mut bank) = photos::gather(context, &recipe.features, sources)?;
+    let ([data, validation], mut bank) = photos::gather(context, &recipe.features, None, sources, Depth::Check)?;
     base.model.expect_heir(&recipe.model, bank.spec())?;
     let data = data::sort(context, *task, data, validation, &base.run.trained_images()?)?;
     let mut start = starting_model(context, *task, recipe, base.model, &data, bank.spec().clone())?;

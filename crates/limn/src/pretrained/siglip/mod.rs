@@ -9,7 +9,7 @@ use limn_engine::Activation;
 use serde::Deserialize;
 
 pub use self::text::TextTower;
-pub use self::vision::VisionTower;
+pub use self::vision::{PatchEncoder, VisionTower};
 use crate::error::{Error, Result};
 use crate::files::read_json;
 use crate::nn::layers::{LayerShape, NormPlace};
@@ -54,7 +54,7 @@ impl TowerConfig {
         self.image_size / self.patch_size
     }
 
-    fn is_supported(&self) -> bool {
+    pub(super) fn is_supported(&self) -> bool {
         let sizes = [self.hidden_size, self.intermediate_size, self.num_hidden_layers, self.patch_size];
         self.hidden_act == Self::default().hidden_act
             && !sizes.contains(&0)
@@ -98,7 +98,7 @@ pub fn logit_terms(file: &WeightFile) -> Result<(f32, f32)> {
     Ok((log_scale[0].exp(), bias[0]))
 }
 
-fn checkpoint_names(prefix: &str, name: &str) -> Vec<String> {
+pub(super) fn checkpoint_names(prefix: &str, name: &str) -> Vec<String> {
     let renames: &[(&str, &[&str])] = &[
         ("attention.query", &["self_attn.q_proj"]),
         ("attention.key_value", &["self_attn.k_proj", "self_attn.v_proj"]),
