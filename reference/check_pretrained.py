@@ -6,6 +6,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -33,7 +34,8 @@ from photos import (
 )
 from texts import bert_vectors, siglip_vectors
 
-LEAST_COSINE = 0.999
+# By limn's --precision. "auto" is int8 where the CPU has it.
+LEAST_COSINE = {"f32": 0.999, "auto": 0.97}
 BERTS = {"first": "google-bert/bert-base-uncased", "mean": "sentence-transformers/all-MiniLM-L6-v2"}
 TEXTS = [
     "A dog runs on the beach .",
@@ -45,10 +47,11 @@ TEXTS = [
 ]
 
 
-def agrees(name: str, actual: Tensor, expected: Tensor) -> bool:
-    least = float(torch.cosine_similarity(actual, expected, dim=-1).min())
-    print(f"{name}: least cosine {least:.5f}")
-    return least >= LEAST_COSINE
+def agrees(name: str, actual: Callable[[str], Tensor], expected: Tensor) -> bool:
+    cosines = {precision: torch.cosine_similarity(actual(precision), expected, dim=-1) for precision in LEAST_COSINE}
+    for precision, own in cosines.items():
+        print(f"{name} in {precision}: mean cosine {own.mean():.5f}, least {own.min():.5f}")
+    return all(own.min() >= LEAST_COSINE[precision] for precision, own in cosines.items())
 
 
 def limn_features(limn: Path, model: str, paths: list[Path], options: list[str]) -> Tensor:
@@ -56,12 +59,15 @@ def limn_features(limn: Path, model: str, paths: list[Path], options: list[str])
     with tempfile.TemporaryDirectory() as cache:
         command = [str(limn), "features", *map(str, paths), "--set", f"features.extractor={model}", *options]
         subprocess.run(command, env=os.environ | {"LIMN_CACHE": cache}, check=True, stdout=subprocess.DEVNULL)
-        (values,) = Path(cache).glob("*/values.f16")
+        (values,) = (path for path in Path(cache).glob("*/values.f16") if path.stat().st_size)
         return torch.from_numpy(np.fromfile(values, np.float16)).float().view(len(paths), -1)
 
 
 def check_grid(limn: Path, model: str, paths: list[Path], expected: Tensor) -> bool:
-    return agrees(f"{model} regions", limn_features(limn, model, paths, []).view_as(expected), expected)
+    def regions(precision: str) -> Tensor:
+        return limn_features(limn, model, paths, ["--precision", precision]).view_as(expected)
+
+    return agrees(f"{model} regions", regions, expected)
 
 
 def check_detr(limn: Path, paths: list[Path]) -> list[bool]:
@@ -69,7 +75,7 @@ def check_detr(limn: Path, paths: list[Path]) -> list[bool]:
     model = DetrForObjectDetection.from_pretrained(DETR)
     expected = torch.stack([detr_regions(model, picture, model.config.num_queries) for picture in detr_pixels(paths)])
     results = []
-    for precision, least in ("f32", LEAST_COSINE), ("auto", 0.99):
+    for precision, least in LEAST_COSINE.items():
         actual = limn_features(limn, DETR, paths, ["--precision", precision]).view(len(paths), -1, expected.shape[-1])
         nearest = torch.cdist(actual[..., :-7], expected[..., :-7]).argmin(-1, keepdim=True)
         partners = expected.take_along_dim(nearest, dim=1)
@@ -83,10 +89,12 @@ def check_detr(limn: Path, paths: list[Path]) -> list[bool]:
 
 
 def check_texts(limn: Path, model: str, name: str, expected: Tensor) -> bool:
-    with tempfile.TemporaryDirectory() as scratch:
-        command = [str(limn.parent / "examples/text_vectors"), model, name, *TEXTS]
-        printed = subprocess.check_output(command, env=os.environ | {"LIMN_CACHE": scratch})
-    return agrees(f"{name} text", torch.tensor(json.loads(printed)), expected)
+    def vectors(precision: str) -> Tensor:
+        with tempfile.TemporaryDirectory() as scratch:
+            command = [str(limn.parent / "examples/text_vectors"), precision, model, name, *TEXTS]
+            return torch.tensor(json.loads(subprocess.check_output(command, env=os.environ | {"LIMN_CACHE": scratch})))
+
+    return agrees(f"{name} text", vectors, expected)
 
 
 @torch.inference_mode()

@@ -5,9 +5,8 @@ from dataclasses import dataclass
 import torch
 from torch import Tensor
 from torch.nn import functional
-from torch.nn.utils.rnn import pad_sequence
 
-from ucm import Ucm
+from ucm import Memory, Ucm
 
 IGNORED = -100
 MASK = 3
@@ -28,7 +27,7 @@ class Batch:
     hidden_regions: list[int]
     objects: list[int]
     attributes: list[int]
-    hidden_features: list[float]
+    hidden_features: list[float] | Tensor
     one_way: list[tuple[int, list[int]]]
     two_way: list[Pair]
 
@@ -44,25 +43,26 @@ class Sample:
 
 
 def padded(sequences: list[list[int]]) -> Tensor:
-    return pad_sequence([torch.tensor(tokens) for tokens in sequences], batch_first=True, padding_value=IGNORED)
+    longest = max(map(len, sequences))
+    return torch.tensor([tokens + [IGNORED] * (longest - len(tokens)) for tokens in sequences])
 
 
-def run_branch(model: Ucm, features: Tensor, tokens: Tensor, two_way: bool) -> tuple[Tensor, Tensor]:
-    return model(tokens.clamp(min=0), tokens != IGNORED, features, two_way)
+def next_words(model: Ucm, memory: Memory, texts: list[tuple[int, list[int]]]) -> tuple[Tensor, Tensor, Tensor]:
+    """The logits for every token after a flag, those tokens, and the number of each one's text."""
+    tokens, images = padded([tokens for _, tokens in texts]), torch.tensor([image for image, _ in texts])
+    states = model.one_way(memory, images, tokens[:, :-1].clamp(min=0))[:, 1:]
+    wanted = tokens[:, 2:] != IGNORED
+    return model.word_logits(states[wanted]), tokens[:, 2:][wanted], wanted.nonzero()[:, 0]
 
 
 def region_losses(model: Ucm, batch: Batch, states: Tensor, images: list[int], branch: str) -> dict[str, Tensor]:
     """`states[i]` are the regions of image `images[i]`."""
-    places = [
-        (index, row % states.shape[1], target)
-        for index, image in enumerate(images)
-        for target, row in enumerate(batch.hidden_regions)
-        if row // states.shape[1] == image
-    ]
-    indices, regions, targets = torch.tensor(places).T
+    rows, count = torch.tensor(batch.hidden_regions), states.shape[1]
+    indices, targets = (torch.tensor(images)[:, None] == rows // count).nonzero().T
+    regions = rows[targets] % count
     heads = model.heads
     hidden = heads.regions.hidden(states[indices, regions])
-    values = torch.tensor(batch.hidden_features, dtype=states.dtype).view(len(batch.hidden_regions), -1)
+    values = torch.as_tensor(batch.hidden_features, dtype=states.dtype).view(len(batch.hidden_regions), -1)
     objects, attributes = torch.tensor(batch.objects), torch.tensor(batch.attributes)
     return {
         f"objects_{branch}": functional.cross_entropy(heads.objects(hidden), objects[targets]),
@@ -71,26 +71,26 @@ def region_losses(model: Ucm, batch: Batch, states: Tensor, images: list[int], b
     }
 
 
-def every_word(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
-    images = [image for image, _ in batch.one_way]
-    tokens = padded([tokens for _, tokens in batch.one_way])
-    text, regions = run_branch(model, features[images], tokens, two_way=False)
-    logits = model.word_logits(text[:, 1:-1])
-    losses = {"words": functional.cross_entropy(logits.mT, tokens[:, 2:], label_smoothing=smoothing)}
-    # Regions that do not read the text are the same for all of an image's texts, and count once.
-    distinct = sorted(set(images))
-    return losses | region_losses(
-        model, batch, regions[[images.index(image) for image in distinct]], distinct, "one_way"
+def every_word(model: Ucm, batch: Batch, memory: Memory, smoothing: float) -> dict[str, Tensor]:
+    logits, words, _ = next_words(model, memory, batch.one_way)
+    return {"words": functional.cross_entropy(logits, words, label_smoothing=smoothing)} | own_regions(
+        model, batch, memory
     )
 
 
-def one_masked_word(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
-    """The paper's triangle and rectangle as masks. Other words follow the masked one, and must change nothing."""
+def own_regions(model: Ucm, batch: Batch, memory: Memory) -> dict[str, Tensor]:
+    """Regions that do not read the text are the same for all of an image's texts, and count once."""
+    return region_losses(model, batch, model.one_way_regions(memory), list(range(len(memory.regions))), "one_way")
+
+
+def one_masked_word(model: Ucm, batch: Batch, memory: Memory, smoothing: float) -> dict[str, Tensor]:
+    """The paper's triangle and rectangle as masks. The padding after the masked word must change nothing."""
     images = [image for image, _ in batch.one_way]
     masked_at = torch.tensor([len(tokens) - 1 for _, tokens in batch.one_way])
     words = torch.tensor([tokens[-1] for _, tokens in batch.one_way])
-    tokens = padded([[*tokens[:-1], MASK, tokens[-1], tokens[-1]] for _, tokens in batch.one_way]).clamp(min=0)
-    text, regions = model(tokens, torch.arange(tokens.shape[1]) <= masked_at[:, None], features[images], False)
+    tokens = padded([[*tokens[:-1], MASK] for _, tokens in batch.one_way]).clamp(min=0)
+    present = torch.arange(tokens.shape[1]) <= masked_at[:, None]
+    text, regions = model.joint(memory, torch.tensor(images), tokens, present, two_way=False)
     logits = model.word_logits(text[torch.arange(len(images)), masked_at])
     losses = {"words": functional.cross_entropy(logits, words, label_smoothing=smoothing)}
     return losses | region_losses(model, batch, regions, images, "one_way")
@@ -98,17 +98,24 @@ def one_masked_word(model: Ucm, batch: Batch, features: Tensor, smoothing: float
 
 def pretraining(model: Ucm, batch: Batch, features: Tensor, smoothing: float) -> dict[str, Tensor]:
     """Each of UCM's losses, before its weight. `features` is the batch's, as `[images, regions, width]`."""
-    losses = (one_masked_word if model.regions_read_text else every_word)(model, batch, features, smoothing)
-    pairs = batch.two_way
-    images = [pair.image for pair in pairs]
-    text, regions = run_branch(model, features[images], padded([pair.tokens for pair in pairs]), two_way=True)
-    indices, positions, words = torch.tensor([(i, *word) for i, pair in enumerate(pairs) for word in pair.hidden]).T
-    pooled = model.heads.pooler(text[:, 0]).tanh()
-    matched = torch.tensor([int(pair.matched) for pair in pairs])
-    answers = torch.tensor([IGNORED if pair.answer is None else pair.answer for pair in pairs])
-    losses["masked_words"] = functional.cross_entropy(model.word_logits(text[indices, positions]), words)
-    losses["matching"] = functional.cross_entropy(model.heads.matching(pooled), matched)
-    losses["answer"] = functional.cross_entropy(model.heads.answer.output(model.heads.answer.hidden(pooled)), answers)
+    memory, one_way = model.look(features), one_masked_word if model.regions_read_text else every_word
+    return one_way(model, batch, memory, smoothing) | two_way(model, batch, memory)
+
+
+def two_way(model: Ucm, batch: Batch, memory: Memory) -> dict[str, Tensor]:
+    pairs, heads, losses = batch.two_way, model.heads, {}
+    if not pairs:
+        return {}
+    images, tokens = [pair.image for pair in pairs], padded([pair.tokens for pair in pairs])
+    text, regions = model.joint(memory, torch.tensor(images), tokens.clamp(min=0), tokens != IGNORED, two_way=True)
+    if hidden := [(index, *word) for index, pair in enumerate(pairs) for word in pair.hidden]:
+        indices, positions, words = torch.tensor(hidden).T
+        losses["masked_words"] = functional.cross_entropy(model.word_logits(text[indices, positions]), words)
+    pooled, matched = heads.pooler(text[:, 0]).tanh(), torch.tensor([int(pair.matched) for pair in pairs])
+    losses["matching"] = functional.cross_entropy(heads.matching(pooled), matched)
+    if heads.answer is not None:
+        answers = torch.tensor([IGNORED if pair.answer is None else pair.answer for pair in pairs])
+        losses["answer"] = functional.cross_entropy(heads.answer.output(heads.answer.hidden(pooled)), answers)
     return losses | region_losses(model, batch, regions, images, "two_way")
 
 
@@ -122,24 +129,21 @@ def weighted_total(losses: dict[str, Tensor], weights: dict[str, float]) -> Tens
 
 
 def codistillation(
-    learner: Ucm, frozen: Ucm, features: Tensor, samples: list[Sample], stream: str, smoothing: float
+    learner: Ucm, memory: Memory, frozen: Ucm, features: Tensor, samples: list[Sample], stream: str, smoothing: float
 ) -> tuple[Tensor, dict[str, Tensor]]:
     """One stream's loss, as a weighted mean over tokens, and the weighted mean of each of its two terms."""
-
-    def log_probabilities(model: Ucm, image: int, tokens: list[int]) -> Tensor:
-        text, _ = run_branch(model, features[[image]], torch.tensor([tokens]), two_way=False)
-        return model.word_logits(text[0, 1:-1]).log_softmax(-1)
-
-    sums = {"words": torch.tensor(0.0), "divergence": torch.tensor(0.0)}
-    masses = dict.fromkeys(sums, 0.0)
-    for sample in samples:
-        trust = sample.coherence if stream == "denoising" else 1 - sample.coherence
-        predicted, words = log_probabilities(learner, sample.image, sample.label), torch.tensor(sample.label[2:])
-        entropy = functional.cross_entropy(predicted, words, reduction="none", label_smoothing=smoothing)
-        target = log_probabilities(frozen, sample.image, sample.prefix).detach()
-        divergence = (target.exp() * (target - log_probabilities(learner, sample.image, sample.prefix))).sum(-1)
-        for name, weight, per_token in ("words", trust, entropy), ("divergence", 1 - trust, divergence):
-            sums[name] = sums[name] + weight * per_token.sum()
-            masses[name] += weight * len(per_token)
-    total = (sums["words"] + sums["divergence"]) / sum(masses.values())
+    coherence = torch.tensor([sample.coherence for sample in samples], dtype=features.dtype)
+    trust = coherence if stream == "denoising" else 1 - coherence
+    prefixes = [(sample.image, sample.prefix) for sample in samples]
+    with torch.no_grad():
+        target = next_words(frozen, frozen.look(features), prefixes)[0].to(features.dtype).log_softmax(-1)
+    logits, words, labels = next_words(learner, memory, [(sample.image, sample.label) for sample in samples])
+    entropy = functional.cross_entropy(logits, words, reduction="none", label_smoothing=smoothing)
+    logits, _, captions = next_words(learner, memory, prefixes)
+    predicted = logits.log_softmax(-1, dtype=features.dtype)
+    divergence = functional.kl_div(predicted, target, reduction="none", log_target=True).sum(-1)
+    terms = {"words": (trust[labels], entropy), "divergence": (1 - trust[captions], divergence)}
+    sums = {name: (weights * values).sum() for name, (weights, values) in terms.items()}
+    masses = {name: weights.sum() for name, (weights, _) in terms.items()}
+    total = (sums["words"] + sums["divergence"]) / (masses["words"] + masses["divergence"])
     return total, {name: sums[name] / masses[name] for name in sums}

@@ -78,7 +78,8 @@ def write_stream(path: Path, sizes: Sizes, stream: str) -> None:
         Sample(1, 0.8, [CLS, CAPTION, 7, 7, SEP], [CLS, CAPTION, 11, 6, 9, SEP]),
         Sample(2, 0.0, [CLS, CAPTION, 8, 10, 6, 9, SEP], [CLS, CAPTION, 7, 8, SEP]),
     ]
-    total, losses = codistillation(learner, frozen, features.double(), samples, stream, SMOOTHING)
+    memory = learner.look(features.double())
+    total, losses = codistillation(learner, memory, frozen, features.double(), samples, stream, SMOOTHING)
     case: dict[str, object] = {
         "sizes": asdict(sizes),
         "stream": stream,

@@ -1,6 +1,6 @@
-"""UCM in PyTorch, on padded batches: the twin that limn's gradients are checked against.
+"""UCM in PyTorch, on padded batches: the twin that limn's gradients are checked against, and its speed baseline.
 
-Weights have the names that limn gives them. Dropout is left out, as its masks could not be matched.
+Weights have the names that limn gives them. The fixtures have no dropout, as its masks could not be matched.
 """
 
 from dataclasses import dataclass
@@ -34,6 +34,8 @@ class Sizes:
     feature_width: int
     regions_read_text: bool = False
     region_input: str = "lxmert"
+    dropout: float = 0.0
+    feature_dropout: float = 0.0
 
 
 class Block(nn.Module):
@@ -44,12 +46,13 @@ class Block(nn.Module):
         self.output = nn.Linear(inputs, sizes.width)
         self.norm = nn.LayerNorm(sizes.width, EPSILON)
         self.pre_norm = sizes.norm == "pre"
+        self.dropout = nn.Dropout(sizes.dropout)
 
     def enter(self, states: Tensor) -> Tensor:
         return self.norm(states) if self.pre_norm else states
 
     def leave(self, states: Tensor, branch: Tensor) -> Tensor:
-        total = states + self.output(branch)
+        total = states + self.dropout(self.output(branch))
         return total if self.pre_norm else self.norm(total)
 
 
@@ -60,13 +63,26 @@ class Attention(Block):
         self.key_value = nn.Linear(sizes.width, 2 * sizes.width)
         self.heads = sizes.heads
 
-    def forward(self, states: Tensor, context: Tensor, visible: Tensor | None = None) -> Tensor:
-        """`visible` broadcasts to `[batch, queries, keys]`."""
-        parts = self.query(self.enter(states)), *self.key_value(self.enter(context)).chunk(2, -1)
+    def keys_values(self, context: Tensor) -> Tensor:
+        return self.key_value(self.enter(context))
+
+    def read(self, states: Tensor, entered: Tensor, keys_values: Tensor, visible: Tensor | None) -> Tensor:
+        parts = self.query(entered), *keys_values.chunk(2, -1)
         queries, keys, values = (part.unflatten(-1, (self.heads, -1)).transpose(1, 2) for part in parts)
-        mask = None if visible is None else visible[:, None]
-        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask)
+        mask, dropout = None if visible is None else visible[:, None], self.dropout.p * self.training
+        mixed = functional.scaled_dot_product_attention(queries, keys, values, mask, dropout)
         return self.leave(states, mixed.transpose(1, 2).flatten(2))
+
+    def forward(self, states: Tensor, keys_values: Tensor | None = None, visible: Tensor | None = None) -> Tensor:
+        """Self-attention, unless it is given `keys_values`. `visible` broadcasts to `[batch, queries, keys]`."""
+        entered = self.enter(states)
+        return self.read(states, entered, self.key_value(entered) if keys_values is None else keys_values, visible)
+
+    def step(self, states: Tensor, past: Tensor, visible: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """Self-attention that also reads the `past` keys and values. Returns those too, with the new ones."""
+        entered = self.enter(states)
+        keys_values = torch.cat([past, self.key_value(entered)], 1)
+        return self.read(states, entered, keys_values, visible), keys_values
 
 
 class FeedForward(Block):
@@ -85,7 +101,7 @@ class Layer(nn.Module):
         self.feed_forward = FeedForward(sizes)
 
     def forward(self, states: Tensor, visible: Tensor | None = None) -> Tensor:
-        return self.feed_forward(self.attention(states, states, visible))
+        return self.feed_forward(self.attention(states, None, visible))
 
 
 class CrossLayer(nn.Module):
@@ -95,18 +111,12 @@ class CrossLayer(nn.Module):
         self.text = Layer(sizes)
         self.regions = Layer(sizes) if sizes.kind == "ucm" else None
 
-    def forward(self, text: Tensor, regions: Tensor, visible: Tensor, readable: Tensor | None) -> tuple[Tensor, Tensor]:
-        """`readable` marks the tokens that the regions read, if they read any."""
-        if self.regions is None:
-            return self.text.feed_forward(self.attention(self.text.attention(text, text, visible), regions)), regions
-        informed = regions if readable is None else self.attention(regions, text, readable)
-        return self.text(self.attention(text, regions), visible), self.regions(informed)
-
 
 class Encoder(nn.Module):
     def __init__(self, sizes: Sizes, layers: int) -> None:
         super().__init__()
         self.layers = nn.ModuleList(Layer(sizes) for _ in range(layers))
+        self.dropout = nn.Dropout(sizes.dropout)
         self.final_norm = nn.LayerNorm(sizes.width, EPSILON) if sizes.norm == "pre" else nn.Identity()
 
     def run_layers(self, states: Tensor, visible: Tensor | None = None) -> Tensor:
@@ -122,8 +132,12 @@ class TextEncoder(Encoder):
         self.positions = nn.Parameter(torch.zeros(sizes.max_tokens, sizes.width))
         self.norm = nn.LayerNorm(sizes.width, EPSILON)
 
+    def embed(self, tokens: Tensor, start: int = 0) -> Tensor:
+        positions = self.positions[start : start + tokens.shape[1]]
+        return self.dropout(self.norm(functional.embedding(tokens, self.words) + positions))
+
     def forward(self, tokens: Tensor, visible: Tensor) -> Tensor:
-        return self.run_layers(self.norm(self.words[tokens] + self.positions[: tokens.shape[1]]), visible)
+        return self.run_layers(self.embed(tokens), visible)
 
 
 class RegionEncoder(Encoder):
@@ -137,17 +151,19 @@ class RegionEncoder(Encoder):
         self.whole_norm = nn.LayerNorm(sizes.width, EPSILON) if sizes.image_in_words else nn.Identity()
         cells = [[x, y, x + 1, y + 1] for y in range(sizes.grid) for x in range(sizes.grid)]
         self.places = torch.tensor([[0, 0, sizes.grid, sizes.grid], *cells]) / sizes.grid
+        self.feature_dropout = nn.Dropout(sizes.feature_dropout)
         self.scale = 0.5
         if sizes.region_input == "paper":
             self.places[:, 2:] -= self.places[:, :2]
             self.scale = 1.0
 
-    def forward(self, features: Tensor) -> Tensor:
-        boxes = self.boxes_norm(self.boxes(self.places.to(features.dtype)))
-        return self.run_layers((self.features_norm(self.features(features)) + boxes) * self.scale)
-
-    def for_words(self, features: Tensor) -> Tensor | float:
-        return 0.0 if self.whole is None else self.whole_norm(self.whole(features[:, :1]))
+    def forward(self, features: Tensor) -> tuple[Tensor, Tensor]:
+        """The regions' states, and what each image adds to its words."""
+        features, boxes = self.feature_dropout(features), self.boxes_norm(self.boxes(self.places.to(features.dtype)))
+        states = self.run_layers(self.dropout((self.features_norm(self.features(features)) + boxes) * self.scale))
+        return states, torch.zeros_like(states[:, :1]) if self.whole is None else self.whole_norm(
+            self.whole(features[:, :1])
+        )
 
 
 class Transform(nn.Module):
@@ -178,11 +194,26 @@ class Heads(nn.Module):
         self.words = WordHead(sizes)
         self.pooler = nn.Linear(sizes.width, sizes.width)
         self.matching = nn.Linear(sizes.width, 2)
-        self.answer = AnswerHead(sizes)
+        self.answer = AnswerHead(sizes) if sizes.answers else None
         self.regions = Transform(sizes.width, sizes.width)
         self.objects = nn.Linear(sizes.width, sizes.object_codes)
         self.attributes = nn.Linear(sizes.width, sizes.attribute_codes)
         self.features = nn.Linear(sizes.width, sizes.feature_width)
+
+
+@dataclass(frozen=True)
+class Memory:
+    """A batch of images, encoded once for all their texts and both branches."""
+
+    regions: Tensor
+    whole: Tensor
+    # Unless regions read the text: their keys and values in each cross layer, and their states before the last.
+    keys_values: list[Tensor]
+    carried: Tensor
+
+
+def causal(length: int) -> Tensor:
+    return torch.ones(1, length, length, dtype=torch.bool).tril()
 
 
 class Ucm(nn.Module):
@@ -190,19 +221,55 @@ class Ucm(nn.Module):
         super().__init__()
         self.text = TextEncoder(sizes)
         self.regions = RegionEncoder(sizes)
-        self.cross = nn.ModuleList(CrossLayer(sizes) for _ in range(sizes.cross_layers))
+        self.cross_layers = [CrossLayer(sizes) for _ in range(sizes.cross_layers)]
+        self.cross = nn.ModuleList(self.cross_layers)
         self.heads = Heads(sizes)
         self.regions_read_text = sizes.regions_read_text
 
-    def forward(self, tokens: Tensor, present: Tensor, features: Tensor, two_way: bool) -> tuple[Tensor, Tensor]:
-        """The text and region outputs of one branch. Regions may read only the `present` tokens."""
-        length = tokens.shape[1]
-        visible = present[:, None] if two_way else torch.ones(1, length, length, dtype=torch.bool).tril()
-        text, regions = self.text(tokens, visible), self.regions(features)
-        text = text + self.regions.for_words(features)
-        readable = present[:, None] if two_way or self.regions_read_text else None
-        for layer in self.cross:
-            text, regions = layer(text, regions, visible, readable)
+    def look(self, features: Tensor) -> Memory:
+        regions, whole = self.regions(features)
+        keys_values, carried = [], regions
+        for layer in [] if self.regions_read_text else self.cross_layers:
+            keys_values.append(layer.attention.keys_values(carried))
+            if layer.regions is not None and layer is not self.cross[-1]:
+                carried = layer.regions(carried)
+        return Memory(regions, whole, keys_values, carried)
+
+    def one_way(self, memory: Memory, images: Tensor, tokens: Tensor) -> Tensor:
+        """The text outputs where regions do not read the text. Row `i` of `tokens` goes with image `images[i]`."""
+        visible = causal(tokens.shape[1])
+        text = self.text(tokens, visible) + memory.whole.index_select(0, images)
+        for layer, regions in zip(self.cross_layers, memory.keys_values, strict=True):
+            regions = regions.index_select(0, images)
+            if layer.regions is None:
+                text = layer.text.feed_forward(layer.attention(layer.text.attention(text, None, visible), regions))
+            else:
+                text = layer.text(layer.attention(text, regions), visible)
+        return self.text.final_norm(text)
+
+    def one_way_regions(self, memory: Memory) -> Tensor:
+        last = self.cross_layers[-1].regions
+        assert last is not None, "a plain transformer has no region outputs"
+        return self.regions.final_norm(last(memory.carried))
+
+    def joint(
+        self, memory: Memory, images: Tensor, tokens: Tensor, present: Tensor, two_way: bool
+    ) -> tuple[Tensor, Tensor]:
+        """The text and region outputs where they read each other. Regions read only the `present` tokens."""
+        visible = present[:, None] if two_way else causal(tokens.shape[1])
+        return self.read_each_other(memory, images, self.text(tokens, visible), visible, present[:, None])
+
+    def read_each_other(
+        self, memory: Memory, images: Tensor, text: Tensor, visible: Tensor, readable: Tensor | None
+    ) -> tuple[Tensor, Tensor]:
+        """Without `readable`, regions read every token, and the last layer's are not computed."""
+        text, regions = text + memory.whole.index_select(0, images), memory.regions.index_select(0, images)
+        for layer in self.cross_layers:
+            cross = layer.attention
+            informed = layer.text(cross(text, cross.keys_values(regions)), visible)
+            if layer.regions is not None and (readable is not None or layer is not self.cross[-1]):
+                regions = layer.regions(cross(regions, cross.keys_values(text), readable))
+            text = informed
         return self.text.final_norm(text), self.regions.final_norm(regions)
 
     def word_logits(self, states: Tensor) -> Tensor:

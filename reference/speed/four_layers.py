@@ -1,7 +1,5 @@
-"""One training step of four BERT layers in PyTorch: the baseline for `crates/limn/benches/four_layers.rs`."""
+"""One training step of four BERT layers in PyTorch: the baseline for `crates/limn/benches/work/four_layers.rs`."""
 
-import statistics
-import time
 from collections.abc import Callable
 
 import torch
@@ -9,7 +7,6 @@ from torch import Tensor, nn
 from torch.nn import functional
 
 WIDTH, HEADS, INNER, SEQUENCES, LENGTH = 512, 8, 2048, 32, 56
-WARM_UP_STEPS, TIMED_STEPS = 2, 5
 
 
 class BertLayer(nn.Module):
@@ -28,21 +25,19 @@ class BertLayer(nn.Module):
         return self.output_norm(states + self.feed_forward(states))
 
 
-def timer(compiled: bool) -> Callable[[], float]:
-    """A function that returns the median seconds of a bf16 step."""
+def steps(count: int, in_bf16: bool) -> Callable[[], None]:
     layers = nn.Sequential(*(BertLayer() for _ in range(4)))
-    forward = torch.compile(layers) if compiled else layers
+    layers.compile()
     optimiser = torch.optim.AdamW(layers.parameters(), lr=1e-4, fused=True)
     inputs, targets = torch.randn(2, SEQUENCES, LENGTH, WIDTH)
 
-    def step() -> float:
-        start = time.perf_counter()
-        with torch.autocast("cpu", dtype=torch.bfloat16):
-            loss = functional.mse_loss(forward(inputs), targets)
-        loss.backward()
-        nn.utils.clip_grad_norm_(layers.parameters(), 1.0)
-        optimiser.step()
-        optimiser.zero_grad()
-        return time.perf_counter() - start
+    def turn() -> None:
+        for _ in range(count):
+            with torch.autocast("cpu", torch.bfloat16, enabled=in_bf16):
+                loss = functional.mse_loss(layers(inputs), targets)
+            loss.backward()
+            nn.utils.clip_grad_norm_(layers.parameters(), 1.0)
+            optimiser.step()
+            optimiser.zero_grad()
 
-    return lambda: statistics.median([step() for _ in range(WARM_UP_STEPS + TIMED_STEPS)][WARM_UP_STEPS:])
+    return turn
