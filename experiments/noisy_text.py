@@ -10,15 +10,15 @@ FILTER_KEEPS = 0.45
 KEYS = "cider", "bleu4", "distinct_words", "mean_length"
 # Each row's name, its run, and its stage if not the chosen one.
 ROWS = [
-    ("Clean only", "default", "teacher"),
+    ("Clean only", "quick", "teacher"),
     ("Noisy only", "noisy", None),
     ("Both mixed", "mixed", None),
     ("Clean, and the 45% of noisy that SigLIP ranks best", "filtered", None),
     ("The paper's network, noisy only", "paper-noisy", None),
     ("`codistill-paper`, its student", "paper", "codistill"),
-    ("Default's co-distill stage, no diversity stream", "no-diversity", "codistill"),
-    ("Default's co-distill stage", "default", "codistill"),
-    ("**Default**", "default", None),
+    ("`quick`'s co-distill stage, no diversity stream", "no-diversity", "codistill"),
+    ("`quick`'s co-distill stage", "quick", "codistill"),
+    ("`quick`", "quick", None),
 ]
 
 
@@ -40,11 +40,11 @@ def main() -> None:
     arguments = parser.parse_args()
     limn, data, out = arguments.limn, arguments.data, arguments.out
     clean, noisy = data / "scarce-clean.jsonl", data / "scarce-noisy.jsonl"
-    both, paper = ["--clean", clean, "--noisy", noisy], ["--recipe", "codistill-paper"]
+    both = ["--clean", clean, "--noisy", noisy]
     runs = {
-        "default": both,
-        "paper": [*both, *paper],
-        "paper-noisy": ["--clean", noisy, *paper],
+        "quick": both,
+        "paper": both,
+        "paper-noisy": ["--clean", noisy],
         "no-diversity": [*both, "--set", "codistill.diversity=false", "--set", "self_train.rounds=0"],
         "filtered": ["--clean", clean, "--clean", best_by_siglip(limn, noisy, out)],
         "mixed": ["--clean", clean, "--clean", noisy],
@@ -52,7 +52,8 @@ def main() -> None:
     }
 
     def train(name: str, seed: int) -> None:
-        shared = "--val", data / "dev.jsonl", "--seed", seed, "--threads", 1
+        recipe = "codistill-paper" if name.startswith("paper") else "quick"
+        shared = "--recipe", recipe, "--val", data / "dev.jsonl", "--seed", seed, "--threads", 1
         command.run(limn, "train", *runs[name], *shared, "--out", out / f"{name}-{seed}")
 
     def test(name: str, stage: str | None) -> list[command.Line]:

@@ -61,7 +61,8 @@ class Study:
 
     def pretrain(self, name: str, seed: int) -> None:
         folder, start = self.out / f"{name}-{seed}", time.perf_counter()
-        self.run("train", *self.runs[name], "--val", self.coco / "captions_dev.json", "--seed", seed, "--out", folder)
+        validation = self.coco / "captions_dev.json"
+        self.run("train", *self.runs[name], "--recipe", "quick", "--val", validation, "--seed", seed, "--out", folder)
         if not (folder / "seconds").exists():
             (folder / "seconds").write_text(str(time.perf_counter() - start))
 

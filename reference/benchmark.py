@@ -16,7 +16,7 @@ from speed.sides import Resident, Turn, Whole
 
 ROOT = Path(__file__).absolute().parent.parent
 LIMN, RUN = str(ROOT / "target/release/limn"), ROOT / "target/benchmark/run"
-SIGLIP = "google/siglip-base-patch16-224"
+SIGLIP, SMOLVLM = "google/siglip-base-patch16-224", "HuggingFaceTB/SmolVLM-256M-Instruct"
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 # Without these, PyTorch's training steps spend nearly half their time on fresh pages.
 REUSE_MEMORY = {
@@ -40,7 +40,7 @@ class Row:
         return self.work in ("pretrain", "codistill", "scst", "labels", "beam")
 
     def uses_int8(self) -> bool:
-        return self.device == "int8" and self.work not in ("pretrain", "score")
+        return self.device == "int8" and self.work not in ("pretrain", "mentor-steps")
 
 
 ROWS = {
@@ -59,6 +59,8 @@ ROWS = {
     "bert": Row("texts", 400, "google-bert/bert-base-uncased"),
     "dinov2": Row("photos", 64, "facebook/dinov2-small"),
     "detr": Row("photos", 4, "facebook/detr-resnet-50"),
+    "mentor-step": Row("mentor-steps", 8, SMOLVLM),
+    "mentor-captions": Row("mentor-captions", 8, SMOLVLM),
     "score": Row("score", 5000),
     "one-photo": Row("one-photo", 1),
 }
@@ -170,7 +172,7 @@ def main() -> None:
         bench = Bench(flickr / "train.jsonl", Path(scratch))
         if not RUN.exists():
             sources = ["--clean", flickr / "train.jsonl", "--clean", flickr / "train-regions.jsonl"]
-            settings = ["--val", flickr / "dev.jsonl", "--set", "train.epochs=1", "--out", RUN]
+            settings = ["--recipe", "quick", "--val", flickr / "dev.jsonl", "--set", "train.epochs=1", "--out", RUN]
             subprocess.run([LIMN, "train", *sources, *settings], check=True, stdout=sys.stderr)
         print("Peak G operations a second in AVX2 f32, bf16 and int8:", *(f"{2e-9 * peak:.0f}" for peak in bench.peaks))
         print("| Work | limn, s | Baseline, s | Ratio | In bf16 | Over one thread | Of peak | GB, limn / baseline |")

@@ -15,6 +15,7 @@ from fixture_files import randomised, save
 from losses import MASK, Batch, Pair, Sample, codistillation, pretraining, weighted_total
 from lxmert_fixture import write_lxmert
 from pretrained_fixtures import write_bert, write_detr, write_dinov2, write_siglip
+from smolvlm_fixture import write_smolvlm
 from ucm import Sizes, Ucm
 
 FIXTURES = Path(__file__).parent.parent / "crates/limn/tests/fixtures"
@@ -102,6 +103,7 @@ def main() -> None:
     write_dinov2(folder / "dinov2")
     write_detr(folder / "detr")
     write_lxmert(folder / "lxmert")
+    write_smolvlm(folder / "smolvlm")
 
 
 if __name__ == "__main__":

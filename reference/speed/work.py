@@ -33,8 +33,10 @@ def prepare(job: dict[str, Any]) -> Callable[[], object]:
         material.compile_blocks(loaded.model)
         return turn
     # Imported here, so that transformers adds nothing to the twin's memory.
-    from speed import encoding
+    from speed import encoding, mentor
 
+    if work.startswith("mentor"):
+        return (mentor.steps if work == "mentor-steps" else mentor.captions)(job["model"], manifest, count)
     if job["device"] == "onnx":
         return encoding.onnx_photos(manifest, count, Path(job["run"]).parent)
     return (encoding.photos if work == "photos" else encoding.texts)(job["model"], manifest, count)

@@ -140,7 +140,7 @@ pub enum Command {
 
 #[derive(Args)]
 pub struct RecipeArgs {
-    /// A preset (default, ucm-paper, codistill-paper, demo) or a TOML file of keys to change
+    /// A preset (default, quick, ucm-paper, codistill-paper, demo) or a TOML file of keys to change
     #[arg(long, value_name = "NAME|FILE", default_value = "default")]
     pub recipe: String,
     /// Change one key of the recipe, as in train.epochs=5
@@ -231,7 +231,7 @@ fn answer_format() -> impl TypedValueParser<Value = Benchmark> {
 
 #[derive(Args)]
 pub struct ModelArgs {
-    /// The stage to use [default: the best on validation]
+    /// The stage to use, such as teacher or mentor [default: the small model that is best on validation]
     #[arg(long, value_name = "NAME", requires = "run")]
     pub stage: Option<String>,
     /// Where the feature extractor is, if it has moved since the run was trained

@@ -3,6 +3,7 @@
 mod captions;
 mod demo;
 mod finetuning;
+mod mentor;
 mod mistakes;
 mod noise;
 mod paper;

@@ -1,5 +1,6 @@
 use std::path::{Path, PathBuf};
-use std::process::{Command, Output};
+use std::process::{Command, Output, Stdio};
+use std::time::Duration;
 
 use limn_data::scenes::{self, Counts};
 use serde_json::Value;
@@ -84,6 +85,24 @@ impl Folder {
         let (output, stderr) = self.output(&format!("{arguments} --json"));
         assert!(output.status.success(), "{arguments}: {stderr}");
         json_lines(&output.stdout)
+    }
+
+    /// `train` gives the command for a run's folder. It is killed as each of `files` appears under `stages/`.
+    pub fn assert_survives_kills(&self, train: fn(&str) -> String, files: &[&str]) {
+        let stages = self.json(&train("whole"));
+        for file in files {
+            let mut child = self.command(&train("broken")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+            while !self.path("broken/stages").join(file).exists() && child.try_wait().unwrap().is_none() {
+                std::thread::sleep(Duration::from_millis(1));
+            }
+            child.kill().unwrap();
+            assert!(!child.wait().unwrap().success(), "the run ended before {file} appeared");
+        }
+        assert_eq!(self.json(&train("broken")), stages);
+        let weights = strings(&stages, "stage").into_iter().map(|stage| format!("stages/{stage}/model.safetensors"));
+        for file in weights.chain(["metrics.jsonl".into()]) {
+            assert!(self.read(&format!("whole/{file}")) == self.read(&format!("broken/{file}")), "{file} differs");
+        }
     }
 
     /// The command must exit with `code` and say just one line, which has `expected` in it.

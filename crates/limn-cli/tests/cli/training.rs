@@ -1,6 +1,3 @@
-use std::process::Stdio;
-use std::time::Duration;
-
 use crate::support::{Folder, QUICK, strings};
 
 fn all_stages(out: &str) -> String {
@@ -36,27 +33,16 @@ fn every_stage_is_scored_against_the_teacher_and_the_best_is_the_default() {
 #[test]
 fn a_run_that_is_killed_in_each_stage_ends_like_an_unbroken_one() {
     let folder = Folder::with_scenes();
-    let stages = folder.json(&all_stages("whole"));
-    for file in [
-        "teacher/unfinished/checkpoint.safetensors",
-        "codistill/unfinished/teacher-1.safetensors",
-        "codistill/unfinished/student-2.safetensors",
-        "self-train-1/unfinished/checkpoint.safetensors",
-        "self-train-2/labels.jsonl",
-    ] {
-        let mut child =
-            folder.command(&all_stages("broken")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-        while !folder.path("broken/stages").join(file).exists() && child.try_wait().unwrap().is_none() {
-            std::thread::sleep(Duration::from_millis(1));
-        }
-        child.kill().unwrap();
-        assert!(!child.wait().unwrap().success(), "the run ended before {file} appeared");
-    }
-    assert_eq!(folder.json(&all_stages("broken")), stages);
-    let weights = strings(&stages, "stage").into_iter().map(|stage| format!("stages/{stage}/model.safetensors"));
-    for file in weights.chain(["metrics.jsonl".into()]) {
-        assert!(folder.read(&format!("whole/{file}")) == folder.read(&format!("broken/{file}")), "{file} differs");
-    }
+    folder.assert_survives_kills(
+        all_stages,
+        &[
+            "teacher/unfinished/checkpoint.safetensors",
+            "codistill/unfinished/teacher-1.safetensors",
+            "codistill/unfinished/student-2.safetensors",
+            "self-train-1/unfinished/checkpoint.safetensors",
+            "self-train-2/labels.jsonl",
+        ],
+    );
 }
 
 #[test]

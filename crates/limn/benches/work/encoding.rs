@@ -2,12 +2,11 @@
 
 use limn::features::{FeatureBank, Settings, TextModel, TextVectors};
 use limn::{Context, Recipe, Result};
-use limn_data::ContentKey;
 
-use crate::material::records;
+use crate::material::{fill, records};
 use crate::{Job, Serve};
 
-fn with_empty_cache(context: &Context, job: &Job) -> Context {
+pub fn with_empty_cache(context: &Context, job: &Job) -> Context {
     Context { device: context.device.clone(), ..Context::quiet(job.scratch.join(std::process::id().to_string())) }
 }
 
@@ -15,11 +14,7 @@ pub fn photos(context: &Context, job: &Job, serve: Serve) -> Result<()> {
     let (context, records) = (&with_empty_cache(context, job), records(&job.manifest)?);
     let settings = Settings { extractor: job.model.clone(), ..Recipe::load("default", &[])?.features };
     let (mut bank, mut turns) = (FeatureBank::open(context, &settings)?, records.chunks_exact(job.count));
-    serve(&mut || {
-        let images = turns.next().expect("enough photos").iter().map(|record| &record.image);
-        let images = images.map(|image| Ok((ContentKey::of_file(&image.path)?, image)));
-        bank.compute(context, &images.collect::<Result<Vec<_>>>()?, drop).map(drop)
-    })
+    serve(&mut || fill(context, &mut bank, turns.next().expect("enough photos")).map(drop))
 }
 
 pub fn texts(context: &Context, job: &Job, serve: Serve) -> Result<()> {

@@ -5,6 +5,7 @@
 mod encoding;
 mod four_layers;
 mod material;
+mod mentor;
 mod training;
 mod writing;
 
@@ -61,6 +62,8 @@ fn main() -> Result<()> {
         "four-layers" => four_layers::step(&device, job.count, serve),
         "photos" => encoding::photos(context, &job, serve),
         "texts" => encoding::texts(context, &job, serve),
+        "mentor-steps" => mentor::steps(context, &job, serve),
+        "mentor-captions" => mentor::captions(context, &job, serve),
         "export" => Material::read(context, &job)?.export(&job.scratch),
         "pretrain" => training::pretrain(&device, Material::read(context, &job)?, serve),
         "codistill" => training::codistill(&device, Material::read(context, &job)?, serve),

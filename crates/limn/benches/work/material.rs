@@ -26,6 +26,13 @@ pub fn records(manifest: &Path) -> Result<Vec<Record>> {
     Ok(Source::open(manifest, None)?.flatten().collect())
 }
 
+/// Puts the records' features in `bank`, and gives their keys.
+pub fn fill(context: &Context, bank: &mut FeatureBank, records: &[Record]) -> Result<Vec<ContentKey>> {
+    let keys = records.iter().map(|record| ContentKey::of_file(&record.image.path)).collect::<Result<Vec<_>, _>>()?;
+    let missing = bank.missing(keys.iter().copied().zip(records.iter().map(|record| &record.image)));
+    bank.compute(context, &missing, drop).map(|_| keys)
+}
+
 impl Material {
     /// The run's model; or an untrained one of the preset's size, on a grid of about as many regions as the paper's.
     pub fn read(context: &Context, job: &Job) -> Result<Self> {
@@ -35,10 +42,9 @@ impl Material {
             recipe = Recipe { features: Settings { grid: 6, ..recipe.features }, ..Recipe::load(&job.model, &[])? };
         }
         let records = &records(&job.manifest)?[..job.count];
-        let keys: Vec<_> =
-            records.iter().map(|record| ContentKey::of_file(&record.image.path)).collect::<Result<_, _>>()?;
         let mut bank = FeatureBank::open(context, &recipe.features)?;
-        bank.fill(context, keys.iter().copied().zip(records.iter().map(|record| &record.image)))?;
+        let keys = fill(context, &mut bank, records)?;
+        bank.unload(context);
         let mut model = run.model(None)?;
         if !job.model.is_empty() {
             let mut pieces = Pieces::read(&hub::fetch(context, &recipe.text.pieces, "vocab.txt")?)?;

@@ -1,12 +1,11 @@
 //! A turn is one epoch, through the training loop's own step.
 
-use limn::model::Model;
 use limn::objective::Objective;
 use limn::objective::codistill::{Blend, Codistillation, Stream};
 use limn::objective::pretrain::Pretraining;
 use limn::objective::scst::SelfCritical;
 use limn::recipe::Task;
-use limn::train::{self, Example, Plan, Schedule};
+use limn::train::{self, Example, Learner, Plan, Schedule};
 use limn::{Result, seed};
 use limn_data::{Text, style};
 use limn_engine::{AdamW, Device};
@@ -15,9 +14,9 @@ use limn_metrics::Reward;
 use crate::Serve;
 use crate::material::Material;
 
-fn epochs<O: Objective>(
+pub fn epochs<L: Learner, O: Objective<L>>(
     device: &Device,
-    mut model: Model,
+    mut model: L,
     objective: &O,
     examples: &[Example<O::Text>],
     schedule: Schedule,
@@ -27,7 +26,7 @@ fn epochs<O: Objective>(
     let (schedule, examples) =
         (Schedule { epochs: 1000, min_steps: 0, learning_rate: 1e-6, ..schedule }, Vec::from_iter(examples));
     let (plan, mut optimiser, mut random) =
-        (Plan::new(&schedule, &examples), AdamW::new(&model.params), seed::stream(0, "epochs"));
+        (Plan::new(&schedule, &examples), AdamW::new(model.weights()), seed::stream(0, "epochs"));
     serve(&mut || {
         for batch in plan.batches(&mut random) {
             train::step(device, &mut model, &mut optimiser, objective, &plan, &batch, &mut random)?

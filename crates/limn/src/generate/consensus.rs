@@ -11,7 +11,7 @@ use crate::features::FeatureBank;
 /// Images whose samples are weighed together, as CIDEr needs many to tell rare words from common ones.
 const IMAGES_AT_ONCE: usize = 4096;
 const CANDIDATES_FOR_EACH: usize = 3;
-const SAMPLING: Decoding = Decoding { beam: 1, top_k: 5, region_mask: 0.0, length_penalty: 1.0 };
+const SAMPLING: Decoding = Decoding::sampling(5);
 
 impl Writer<'_> {
     /// As [`Self::write_together`]. If `samples` is above 0, the first writer writes several times as many texts, and
@@ -42,6 +42,11 @@ impl Writer<'_> {
         }
         Ok(chosen)
     }
+}
+
+/// Each image's texts, from the one that agrees best with the others to the one that agrees least.
+pub fn by_agreement(texts: Vec<Vec<Caption>>) -> Vec<Vec<Caption>> {
+    most_agreed(texts.clone(), &texts, usize::MAX)
 }
 
 fn most_agreed(mut candidates: Vec<Vec<Caption>>, sampled: &[Vec<Caption>], count: usize) -> Vec<Vec<Caption>> {

@@ -1,5 +1,6 @@
 //! Writing texts for images.
 
+mod author;
 mod consensus;
 mod decoder;
 mod rules;
@@ -11,18 +12,16 @@ use rand::Rng;
 use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
-use self::decoder::Decoder;
+pub use self::author::Author;
+pub(crate) use self::consensus::by_agreement;
 pub(crate) use self::search::likeliest;
 use self::search::{Search, Sequence, Strategy};
 use crate::error::Result;
 use crate::features::FeatureBank;
-use crate::model::Model;
 use crate::seed;
 
 /// Sequences that one thread decodes together: enough for fast products, few enough to stay in its cache.
 const BATCH_ROWS: usize = 288;
-/// How far past the longest training text a text may run.
-const EXTRA_PIECES: usize = 8;
 
 /// The `[decode]` table of a recipe.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -36,6 +35,10 @@ pub struct Decoding {
 impl Decoding {
     /// The limit on a beam, on `top_k` and on the texts for one image.
     pub const MOST: usize = 1000;
+
+    pub const fn sampling(top_k: usize) -> Self {
+        Self { beam: 1, top_k, region_mask: 0.0, length_penalty: 1.0 }
+    }
 }
 
 #[derive(Clone, Debug, PartialEq)]
@@ -52,7 +55,7 @@ pub struct Caption {
 #[derive(Clone, Copy)]
 pub struct Writer<'a> {
     pub device: &'a Device,
-    pub model: &'a Model,
+    pub model: &'a dyn Author,
     pub style: &'a str,
     pub count: usize,
     pub decoding: &'a Decoding,
@@ -81,7 +84,7 @@ impl Writer<'_> {
         let batches = images.len().div_ceil(BATCH_ROWS.div_ceil(rows)).next_multiple_of(rayon::current_num_threads());
         // Threads take batches of their own, so that none waits for another at the end of each op.
         let written = images.par_chunks(images.len().div_ceil(batches.max(1)).max(1)).with_max_len(1).map(|batch| {
-            let texts = Self::write_batch(writers, batch, &writers[0].model.features(bank, batch)?);
+            let texts = Self::write_batch(writers, batch, &writers[0].model.read(bank, batch)?);
             done(batch.len());
             texts
         });
@@ -101,7 +104,7 @@ impl Writer<'_> {
     /// As [`Self::write_together`], from standardised features.
     fn write_batch(writers: &[Self], images: &[ContentKey], features: &[f32]) -> Result<Vec<Vec<Vec<Caption>>>> {
         let Self { device, model, .. } = writers[0];
-        let layout = model.extractor.layout;
+        let layout = model.layout();
         let (mut views, mut searches) = (Vec::with_capacity(features.len()), Vec::new());
         for (image, features) in images.iter().zip(features.chunks(layout.values())) {
             let mut unmasked = None;
@@ -123,14 +126,13 @@ impl Writer<'_> {
                     0 => Strategy::Beam(writer.width()),
                     _ => Strategy::Sample { top_k, random: random.into() },
                 };
-                searches.push(Search::new(view, model.vocabulary.flag(writer.style)?, strategy));
+                searches.push(Search::new(view, model.opening(writer.style)?, strategy));
             }
         }
 
-        let tape = Tape::inference(device, &model.params);
-        let mut decoder = Decoder::new(model, &tape, &views);
-        let most_pieces = (model.vocabulary.longest_text() + EXTRA_PIECES).min(model.architecture.max_tokens - 3);
-        let mut results = search::run(searches, &model.vocabulary, most_pieces, |next| decoder.step(next)).into_iter();
+        let tape = Tape::inference(device, model.params());
+        let mut results =
+            search::run(searches, model.rules(), model.most_pieces(), model.decoder(&tape, &views)).into_iter();
         let mut of_writer = |writer: &Self| {
             let each = writer.searches_each();
             results.by_ref().take(each).flat_map(|result| writer.best(&result, writer.count / each)).collect()
@@ -146,7 +148,7 @@ impl Writer<'_> {
         let mut ranked: Vec<&Sequence> = sequences.iter().collect();
         ranked.sort_by(|a, b| a.cut_short.cmp(&b.cut_short).then(score(b).total_cmp(&score(a))));
         let captions = ranked.into_iter().take(count).map(|sequence| Caption {
-            text: self.model.vocabulary.decode(&sequence.pieces),
+            text: self.model.text(&sequence.pieces),
             pieces: sequence.pieces.clone(),
             confidence: per_token(sequence, 1.0).exp(),
             cut_short: sequence.cut_short,

@@ -1,6 +1,6 @@
 //! Which tokens may come next: no loops, and no text that breaks off.
 
-use crate::text::{SEP, Vocabulary};
+use crate::text::{Chat, SEP, Vocabulary, is_wordlike};
 
 /// No run of this many pieces occurs twice. Three would forbid "a man in a blue hat and a girl in a blue coat".
 const UNIQUE_RUN: usize = 4;
@@ -26,6 +26,23 @@ impl Rules for Vocabulary {
         // Digits, punctuation and parts of words do stand twice in a row.
         let shortest_echo = if self.tokens()[next].bytes().all(|byte| byte.is_ascii_alphabetic()) { 1 } else { 2 };
         next >= self.first_piece() && !starts_mid_word && !loops(pieces, next, shortest_echo)
+    }
+}
+
+impl Rules for Chat {
+    fn end(&self) -> usize {
+        self.end
+    }
+
+    fn allows(&self, pieces: &[usize], next: usize) -> bool {
+        let spelt = |piece: &usize| self.spelling(*piece);
+        if next == self.end {
+            let last_word = pieces.iter().rev().filter_map(spelt).find(|text| is_wordlike(text.trim()));
+            return last_word.is_some_and(|word| !word.strip_prefix(' ').is_some_and(limn_metrics::is_bad_ending));
+        }
+        let is_word =
+            |text: &str| text.strip_prefix(' ').is_some_and(|word| word.bytes().all(|byte| byte.is_ascii_alphabetic()));
+        spelt(&next).is_some_and(|text| !loops(pieces, next, if is_word(text) { 1 } else { 2 }))
     }
 }
 

@@ -72,7 +72,7 @@ impl Search {
         Self { strategy, opening, live: vec![Hypothesis { row: start, ..Hypothesis::default() }], ended: Vec::new() }
     }
 
-    fn advance(&mut self, rules: &impl Rules, log_probabilities: &Tensor) {
+    fn advance(&mut self, rules: &dyn Rules, log_probabilities: &Tensor) {
         let end = rules.end();
         let mut live = std::mem::take(&mut self.live);
         let wanted = match self.strategy {
@@ -114,7 +114,7 @@ impl Search {
 /// Runs the searches in step until each has ended or has `most_pieces`, and returns each one's sequences.
 pub fn run(
     mut searches: Vec<Search>,
-    rules: &impl Rules,
+    rules: &dyn Rules,
     most_pieces: usize,
     mut step: impl FnMut(&[Extension]) -> Tensor,
 ) -> Vec<Vec<Sequence>> {
@@ -142,7 +142,7 @@ pub fn run(
 }
 
 /// Of the tokens that may follow `pieces`, the `count` with the highest values in `row`, best first.
-pub fn likeliest(rules: &impl Rules, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
+pub fn likeliest(rules: &dyn Rules, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
     const CHUNK: usize = 32;
     let (mut best, mut bar): (Vec<usize>, _) = (Vec::new(), f32::NEG_INFINITY);
     for (index, chunk) in row.chunks(CHUNK).enumerate() {

@@ -1,9 +1,10 @@
-//! The small model that limn trains.
+//! The small model that limn trains, and its mentor.
 
 mod answer_fit;
 mod architecture;
 mod captioner;
 mod heads;
+mod mentor;
 mod prompt;
 mod question_head;
 mod region_embedding;
@@ -16,6 +17,7 @@ pub use answer_fit::AnswerFit;
 pub use architecture::{Architecture, Kind};
 pub use captioner::Model;
 pub use heads::Heads;
+pub use mentor::{Mentor, MentorCard};
 pub use prompt::{Prompt, TextRows};
 pub use question_head::QuestionEncoder;
 pub use start::Start;

@@ -17,8 +17,8 @@ use crate::nn::weights::{self, WeightFile};
 use crate::text::Vocabulary;
 
 const FORMAT: u32 = 1;
-const CARD: &str = "model.json";
-const WEIGHTS: &str = "model.safetensors";
+pub(super) const CARD: &str = "model.json";
+pub(super) const WEIGHTS: &str = "model.safetensors";
 const STATISTICS: &str = "statistics.";
 const ANSWER_FIT: &str = "answers.";
 
@@ -32,6 +32,12 @@ struct Card {
     question_encoder: Option<QuestionEncoder>,
     extractor: ExtractorSpec,
     vocabulary: Vocabulary,
+}
+
+pub(super) fn check_weights(folder: &Path, hash: ContentKey) -> Result<()> {
+    let damaged =
+        || Error::file(&folder.join(WEIGHTS), format!("it is damaged: its hash differs from the one in {CARD}"));
+    if Model::weights_hash(folder)? == hash { Ok(()) } else { Err(damaged()) }
 }
 
 impl Model {
@@ -63,10 +69,7 @@ impl Model {
 
     pub fn load(folder: &Path) -> Result<Self> {
         let card: Card = read_versioned(&folder.join(CARD), FORMAT)?;
-        let path = folder.join(WEIGHTS);
-        if Self::weights_hash(folder)? != card.weights_hash {
-            return Err(Error::file(&path, format!("it is damaged: its hash differs from the one in {CARD}")));
-        }
+        check_weights(folder, card.weights_hash)?;
         let mut model = Self::build(Builder::default(), card.architecture, card.vocabulary, card.extractor);
         if card.pair_head {
             model.add_pair_head(0);
@@ -74,7 +77,7 @@ impl Model {
         if let Some(encoder) = card.question_encoder {
             model.add_question_head(encoder, 0);
         }
-        let file = WeightFile::open(&path)?;
+        let file = WeightFile::open(&folder.join(WEIGHTS))?;
         file.load_saved("", &mut model.params)?;
         file.load_saved(STATISTICS, &mut model.statistics.values)?;
         if card.answer_fit {

@@ -107,7 +107,11 @@ impl WeightFile {
 
     /// Loads what [`save`] wrote under `prefix`.
     pub fn load_saved(&self, prefix: &str, params: &mut Params) -> Result<()> {
-        self.load(params, |name| vec![format!("{prefix}{name}")])
+        let frozen: Vec<String> =
+            params.ids().filter(|&id| params.is_frozen(id)).map(|id| params.name(id).into()).collect();
+        self.load(params, |name| {
+            Vec::from_iter((!frozen.iter().any(|own| own == name)).then(|| format!("{prefix}{name}")))
+        })
     }
 
     /// Tells these tensors from any other training's, from both ends of each: a full hash would slow every start.
@@ -129,10 +133,14 @@ impl WeightFile {
     }
 }
 
-/// Writes each group's weights under its prefix, with at most one note: more would be unordered. The weights go
+/// Writes each group's weights, unless frozen, under its prefix, with at most one note: more would be unordered. The weights go
 /// straight from memory, as a copy of a large model's would not fit beside them.
 pub fn save(path: &Path, groups: &[(&str, &Params)], note: Option<(&str, String)>) -> Result<()> {
-    let named = || groups.iter().flat_map(|&(prefix, params)| params.ids().map(move |id| (prefix, params, id)));
+    let named = || {
+        groups.iter().flat_map(|&(prefix, params)| {
+            params.ids().filter(|&id| !params.is_frozen(id)).map(move |id| (prefix, params, id))
+        })
+    };
     let mut end = 0;
     let tensors = named().map(|(prefix, params, id)| {
         let (tensor, start) = (params.get(id), end);

@@ -3,6 +3,7 @@
 pub mod answer;
 pub mod codistill;
 pub mod masking;
+pub mod mentor;
 pub mod pretrain;
 pub mod scst;
 
@@ -25,14 +26,14 @@ pub struct Visit<'a, Text> {
     pub texts: Vec<&'a Text>,
 }
 
-pub trait Objective {
+pub trait Objective<Learner = Model> {
     /// A training text, with whatever else this objective needs to know about it.
     type Text;
 
     /// Runs the forward pass and adds its losses to `tape`.
     fn add_losses(
         &self,
-        model: &Model,
+        model: &Learner,
         tape: &Tape,
         batch: &[Visit<Self::Text>],
         random: &mut Random,

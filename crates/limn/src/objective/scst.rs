@@ -6,13 +6,14 @@ use limn_metrics::Reward;
 use rand::Rng;
 use rayon::prelude::*;
 
+use super::pretrain::Pretraining;
 use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
 use crate::generate::{Decoding, Writer, likeliest};
 use crate::model::{Model, Prompt};
 use crate::seed::Random;
-use crate::text::{CLS, SEP};
+use crate::text::{CLS, SEP, Sentence};
 
 pub struct SelfCritical<'a> {
     pub device: &'a Device,
@@ -31,7 +32,7 @@ impl Objective for SelfCritical<'_> {
     fn add_losses(&self, model: &Model, tape: &Tape, visits: &[Visit<usize>], random: &mut Random) -> Result<Losses> {
         let images: Vec<_> = visits.iter().map(|visit| visit.image).collect();
         let (features, flag) = (model.features(self.bank, &images)?, model.vocabulary.flag(self.style)?);
-        let decoding = &Decoding { beam: 1, top_k: self.top_k, region_mask: 0.0, length_penalty: 1.0 };
+        let decoding = &Decoding::sampling(self.top_k);
         let writer = Writer {
             device: self.device,
             model,
@@ -74,6 +75,37 @@ impl Objective for SelfCritical<'_> {
         });
         let reward = rewards.iter().flatten().sum::<f32>() / sentences.len() as f32;
         Ok(Losses::from([("policy", loss), ("reward", reward)]))
+    }
+}
+
+/// An image's number in the [`Reward`], and its texts of other styles.
+pub struct Rewarded {
+    pub number: usize,
+    pub others: Vec<Sentence>,
+}
+
+/// SCST on one style. The others are rehearsed, so that the model does not forget them.
+pub struct Rehearsing<'a>(pub SelfCritical<'a>, pub Pretraining<'a>);
+
+impl Objective for Rehearsing<'_> {
+    type Text = Rewarded;
+
+    fn add_losses(
+        &self,
+        model: &Model,
+        tape: &Tape,
+        visits: &[Visit<Rewarded>],
+        random: &mut Random,
+    ) -> Result<Losses> {
+        let numbers = visits.iter().map(|visit| Visit { image: visit.image, texts: vec![&visit.texts[0].number] });
+        let mut losses = self.0.add_losses(model, tape, &numbers.collect::<Vec<_>>(), random)?;
+        let others =
+            visits.iter().map(|visit| Visit { image: visit.image, texts: visit.texts[0].others.iter().collect() });
+        let others: Vec<Visit<Sentence>> = others.filter(|visit| !visit.texts.is_empty()).collect();
+        if !others.is_empty() {
+            losses.extend(self.1.add_losses(model, tape, &others, random)?);
+        }
+        Ok(losses)
     }
 }
 

@@ -129,6 +129,7 @@ impl Captioner {
     }
 
     pub(super) fn check_answerable(&self, photos: &[Photo]) -> Result<()> {
+        self.refuse_mentor("answer questions")?;
         let (lack, task) = match photos.iter().partition::<Vec<_>, _>(|photo| photo.second_key.is_some()) {
             (pairs, _) if !pairs.is_empty() && !self.model.judges_pairs() => ("pairs of images", Task::Nlvr2),
             (_, singles) if !singles.is_empty() && !self.model.answers_questions() => {

@@ -7,12 +7,12 @@ use serde::{Deserialize, Serialize};
 
 use super::inspection::Depth;
 use super::photos::{self, Contents, Photo};
-use super::run::Run;
+use super::run::{MENTOR, Run};
 use crate::context::Context;
-use crate::error::Result;
+use crate::error::{Error, Result};
 use crate::features::{self, FeatureBank};
-use crate::generate::{Caption, Decoding, Writer};
-use crate::model::Model;
+use crate::generate::{Author, Caption, Decoding, Writer};
+use crate::model::{Mentor, MentorCard, Model};
 use crate::recipe::{check_decoding, within};
 
 /// Images whose captions are written before any is handed on.
@@ -48,9 +48,19 @@ pub struct Request {
     pub seed: u64,
 }
 
+impl Request {
+    pub(super) fn writer<'a>(&'a self, context: &'a Context, model: &'a dyn Author) -> Writer<'a> {
+        let Self { style, count, decoding, seed } = self;
+        Writer { device: &context.device, model, style, count: *count, decoding, seed: *seed }
+    }
+}
+
 pub struct Captioner {
     pub run: Run,
+    /// The stage's small model; for the mentor's stage, the chosen one.
     pub model: Model,
+    /// Set if the mentor writes in place of `model`.
+    pub mentor: Option<MentorCard>,
     /// The stage's folder.
     pub folder: PathBuf,
     /// Where the model's feature extractor is: a hub name or a folder. Set it if the folder has moved.
@@ -62,8 +72,15 @@ impl Captioner {
     pub fn open(run: &Path, stage: Option<&str>) -> Result<Self> {
         let run = Run::open(run)?;
         let folder = run.model_folder(stage)?;
-        let model = Model::load(&folder)?;
-        Ok(Self { extractor: model.extractor.source.clone(), run, model, folder })
+        let mentor = (stage == Some(MENTOR)).then(|| Mentor::card(&folder)).transpose()?;
+        let model = run.model(stage.filter(|_| mentor.is_none()))?;
+        let extractor = mentor.as_ref().map_or(&model.extractor, |card| &card.extractor).source.clone();
+        Ok(Self { extractor, run, model, mentor, folder })
+    }
+
+    pub(super) fn refuse_mentor(&self, to: &str) -> Result<()> {
+        let refusal = || Error::Usage(format!("the mentor writes captions and cannot {to}; choose another --stage"));
+        if self.mentor.is_some() { Err(refusal()) } else { Ok(()) }
     }
 
     /// One text for each image, written as in the run's validation.
@@ -92,18 +109,22 @@ impl Captioner {
         self.write(context, &found, &bank, request, each)
     }
 
-    /// The run's features, from where the extractor now is.
+    /// The small model's features, from where its extractor now is.
     pub fn features(&self) -> features::Settings {
-        features::Settings { extractor: self.extractor.clone(), ..self.run.recipe.features.clone() }
+        let extractor = if self.mentor.is_some() { &self.model.extractor.source } else { &self.extractor };
+        features::Settings { extractor: extractor.clone(), ..self.run.recipe.features.clone() }
     }
 
-    pub(super) fn writer<'a>(&'a self, context: &'a Context, request: &'a Request) -> Writer<'a> {
-        let Request { style, count, decoding, seed } = request;
-        Writer { device: &context.device, model: &self.model, style, count: *count, decoding, seed: *seed }
+    /// The mentor, if it is what writes. `bank` has its features.
+    pub(super) fn load_mentor(&self, context: &Context, bank: &FeatureBank) -> Result<Option<Mentor>> {
+        self.mentor.as_ref().map(|_| Mentor::load(context, &self.folder, bank.spec())).transpose()
     }
 
     pub(super) fn check_request(&self, request: &Request) -> Result<()> {
-        self.model.vocabulary.flag(&request.style)?;
+        match &self.mentor {
+            Some(card) => Mentor::expect_style(card, &request.style)?,
+            None => drop(self.model.vocabulary.flag(&request.style)?),
+        }
         within("the number of texts", request.count, 1..=Decoding::MOST)?;
         check_decoding("", &request.decoding)
     }
@@ -115,7 +136,11 @@ impl Captioner {
         sources: Vec<Contents<Record>>,
         depth: Depth,
     ) -> Result<(Vec<Photo>, FeatureBank)> {
-        let ([found], bank) = photos::gather(context, &self.features(), Some(&self.model.extractor), [sources], depth)?;
+        let (features, trained_on) = match &self.mentor {
+            Some(card) => (Mentor::features(context, &self.extractor)?, &card.extractor),
+            None => (self.features(), &self.model.extractor),
+        };
+        let ([found], bank) = photos::gather(context, &features, Some(trained_on), [sources], depth)?;
         Ok((found, bank))
     }
 
@@ -128,7 +153,8 @@ impl Captioner {
         request: &Request,
         mut each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
-        let writer = self.writer(context, request);
+        let mentor = self.load_mentor(context, bank)?;
+        let writer = request.writer(context, mentor.as_ref().map_or(&self.model, |mentor| mentor as &dyn Author));
         let task = context.task("captions", found.len());
         for chunk in found.chunks(IMAGES_AT_ONCE) {
             for (photo, captions) in

@@ -1,6 +1,6 @@
 //! `limn clean`: a score and a decision for every caption, a few hundred records at a time.
 
-use std::collections::HashMap;
+use std::collections::{HashMap, HashSet};
 use std::path::Path;
 
 use limn_data::{ContentKey, Record, Rejection, Source, Text};
@@ -14,7 +14,8 @@ use crate::coherence::{Claim, Judge, Signal, Teacher};
 use crate::context::{Context, Event};
 use crate::error::{Error, Result};
 use crate::features::FeatureBank;
-use crate::generate::Caption;
+use crate::generate::{Author, Caption};
+use crate::model::Mentor;
 use crate::recipe::{Recipe, within};
 
 const RECORDS_AT_ONCE: usize = 256;
@@ -147,6 +148,8 @@ struct Cleaner<'a> {
     bank: FeatureBank,
     judge: Judge,
     captioner: Option<&'a Captioner>,
+    /// With its own features. It writes the replacements, in place of the small model.
+    mentor: Option<(Mentor, FeatureBank)>,
     threshold: f64,
 }
 
@@ -182,13 +185,18 @@ impl<'a> Cleaner<'a> {
         threshold: f64,
     ) -> Result<Self> {
         let mut judge = Judge::open(context, &recipe.coherence, bank.spec())?;
+        let mut mentor = None;
         if let Some(captioner) = captioner {
+            if captioner.mentor.is_some() {
+                let own = FeatureBank::open(context, &Mentor::features(context, &captioner.extractor)?)?;
+                mentor = captioner.load_mentor(context, &own)?.zip(Some(own));
+            }
             let pairs = calibration_set::load(&captioner.run, &mut bank)?;
-            let captions = write(context, &bank, captioner, &calibration_set::images(&pairs))?;
+            let captions = write(context, &bank, captioner, &captioner.model, &calibration_set::images(&pairs))?;
             let witnesses: Vec<String> = captions.into_iter().map(|caption| caption.text).collect();
             judge.calibrate(context, &bank, teacher(captioner), &pairs, &witnesses)?;
         }
-        Ok(Self { bank, judge, captioner, threshold })
+        Ok(Self { bank, judge, captioner, mentor, threshold })
     }
 
     fn clean(&mut self, context: &Context, records: &[Captioned]) -> Result<Vec<CleanLine>> {
@@ -199,7 +207,10 @@ impl<'a> Cleaner<'a> {
             drop,
         )?;
         let keys: Vec<ContentKey> = readable.iter().map(|&(key, _)| key).collect();
-        let captions = self.captioner.map(|captioner| write(context, &self.bank, captioner, &keys)).transpose()?;
+        let captions = self
+            .captioner
+            .map(|captioner| write(context, &self.bank, captioner, &captioner.model, &keys))
+            .transpose()?;
         let own: HashMap<ContentKey, Caption> = keys.into_iter().zip(captions.into_iter().flatten()).collect();
         let claim = |image: ContentKey, text| Claim {
             image,
@@ -214,8 +225,18 @@ impl<'a> Cleaner<'a> {
         let teacher = self.captioner.map(teacher);
         let scores = self.judge.score(context, &self.bank, teacher, &claims, drop)?;
         let failed = claims.iter().zip(&scores).filter(|&(_, &score)| score < self.threshold);
-        let offers = failed.filter(|(failed, _)| own.get(&failed.image).is_some_and(|caption| !caption.cut_short));
-        let offers: Vec<Claim> = offers.map(|(failed, _)| claim(failed.image, failed.witness)).collect();
+        let failed: HashSet<ContentKey> = failed.map(|(claim, _)| claim.image).collect();
+        let mut written = own.clone();
+        if let Some(((mentor, bank), captioner)) = self.mentor.as_mut().zip(self.captioner) {
+            let images = Vec::from_iter(
+                readable.iter().filter(|(key, _)| failed.contains(key)).map(|&(key, record)| (key, &record.image)),
+            );
+            bank.compute(context, &bank.missing(images.iter().copied()), drop)?;
+            let keys: Vec<ContentKey> = images.iter().map(|&(key, _)| key).collect();
+            written = keys.iter().copied().zip(write(context, bank, captioner, mentor, &keys)?).collect();
+        }
+        let offers = written.iter().filter(|(image, caption)| failed.contains(image) && !caption.cut_short);
+        let offers: Vec<Claim> = offers.map(|(&image, caption)| claim(image, &caption.text)).collect();
         let fits = self.judge.fit_alone(context, &self.bank, &offers)?;
         let accepted = offers.iter().zip(fits).filter(|(_, fit)| fit.is_none_or(|fit| fit >= self.threshold));
         let replacements: HashMap<ContentKey, &str> = accepted.map(|(offer, _)| (offer.image, offer.text)).collect();
@@ -245,11 +266,12 @@ fn teacher(captioner: &Captioner) -> Teacher<'_> {
 }
 
 /// One caption for each image, written as in the run's validation.
-fn write(context: &Context, bank: &FeatureBank, captioner: &Captioner, images: &[ContentKey]) -> Result<Vec<Caption>> {
-    Ok(captioner
-        .writer(context, &captioner.default_request())
-        .write(bank, images, drop)?
-        .into_iter()
-        .flatten()
-        .collect())
+fn write(
+    context: &Context,
+    bank: &FeatureBank,
+    captioner: &Captioner,
+    model: &dyn Author,
+    images: &[ContentKey],
+) -> Result<Vec<Caption>> {
+    Ok(captioner.default_request().writer(context, model).write(bank, images, drop)?.into_iter().flatten().collect())
 }

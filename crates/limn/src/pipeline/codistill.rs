@@ -9,7 +9,7 @@ use super::calibration_set;
 use super::photos::{self, Photo};
 use super::self_train::mix;
 use super::stages::{Stages, TEACHER, examples};
-use super::teach::Origin;
+use super::teach::{Origin, new_student};
 use super::training_data::texts;
 use crate::coherence::{self, Claim, Judge, Teacher};
 use crate::error::Result;
@@ -17,7 +17,7 @@ use crate::files::{read_lines, write_lines};
 use crate::model::Model;
 use crate::objective::codistill::{Blend, Codistillation, Stream};
 use crate::recipe::{self, Prefix};
-use crate::text::{Pieces, Vocabulary};
+use crate::text::Pieces;
 use crate::train::Example;
 
 const STAGE: &str = "codistill";
@@ -79,9 +79,11 @@ struct Streams<'a> {
 impl Streams<'_> {
     fn run(&mut self, pieces: &Pieces, origin: &Origin) -> Result<Model> {
         let Self { stages, settings, .. } = *self;
-        let (mut teacher, mut student) = self.starting_models(pieces)?;
-        // The student starts where the teacher started. From the teacher's end, it would only overfit further.
-        origin.initialise(&mut student)?;
+        let first = stages.run.model(Some(TEACHER))?;
+        let mut student = new_student(stages, &first, pieces, origin, &texts(self.noisy).collect::<Vec<_>>())?;
+        // The teacher, on the joint vocabulary of both sets.
+        let mut teacher = student.clone();
+        teacher.inherit(&first);
         for round in 1..=settings.rounds {
             student = stages.part(STAGE, &format!("student-{round}"), |name| self.denoise(name, student, &teacher))?;
             if settings.diversity && round < settings.rounds {
@@ -90,19 +92,6 @@ impl Streams<'_> {
             }
         }
         Ok(student)
-    }
-
-    /// The teacher and an untrained student, on the joint vocabulary of both sets.
-    fn starting_models(&self, pieces: &Pieces) -> Result<(Model, Model)> {
-        let first = self.stages.run.model(Some(TEACHER))?;
-        let vocabulary =
-            Vocabulary::build(pieces, &[], &texts(self.noisy).collect::<Vec<_>>(), Some(&first.vocabulary));
-        let mut fresh =
-            Model::new(first.architecture.clone(), vocabulary, first.extractor.clone(), self.stages.run.recipe.seed);
-        fresh.statistics = first.statistics.clone();
-        let mut teacher = fresh.clone();
-        teacher.inherit(&first);
-        Ok((teacher, fresh))
     }
 
     fn denoise(&mut self, name: &str, mut student: Model, teacher: &Model) -> Result<Model> {

@@ -21,6 +21,8 @@ const METRICS: &str = "metrics.jsonl";
 const TRAINED_IMAGES: &str = "trained-images.jsonl";
 const CALIBRATION: &str = "calibration.safetensors";
 const STAGES: &str = "stages";
+/// The one stage whose model is not a small one.
+pub const MENTOR: &str = "mentor";
 
 /// A finished stage.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -95,12 +97,16 @@ impl Run {
         self.record.purpose.task
     }
 
-    /// The stage with the best validation score. A later one must beat an earlier one, not equal it.
+    /// The small model's stage with the best validation score. A later one must beat an earlier one, not equal it.
     pub fn chosen(&self) -> Option<&StageRecord> {
-        self.stages().iter().rev().max_by(|a, b| a.validation.score().value().total_cmp(&b.validation.score().value()))
+        self.small_stages().rev().max_by(|a, b| a.validation.score().value().total_cmp(&b.validation.score().value()))
     }
 
-    /// The model of the named stage, or of the chosen one.
+    pub(super) fn small_stages(&self) -> impl DoubleEndedIterator<Item = &StageRecord> {
+        self.stages().iter().filter(|record| record.stage != MENTOR)
+    }
+
+    /// The small model of the named stage, or of the chosen one.
     pub fn model(&self, stage: Option<&str>) -> Result<Model> {
         Model::load(&self.model_folder(stage)?)
     }
@@ -161,7 +167,9 @@ impl Run {
             write_json(&folder.join(RECORD), &record)?;
         }
         match Self::open(folder)? {
-            run if run.recipe != *recipe => refuse(&format!("it holds a run with another recipe (see its {RECIPE})")),
+            _ if !recipe.is_stored_in(&folder.join(RECIPE))? => {
+                refuse(&format!("it holds a run with another recipe (see its {RECIPE})"))
+            }
             run if run.task() != purpose.task => refuse("it holds a run for another task"),
             run if run.record.purpose != purpose => refuse("it holds a run on other data"),
             run => Ok((run, lock)),

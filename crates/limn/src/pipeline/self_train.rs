@@ -29,7 +29,7 @@ pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo])
         let stage = format!("self-train-{round}");
         let base = match settings.build_on {
             BuildOn::Best => stages.run.chosen(),
-            BuildOn::Last => stages.run.stages().last(),
+            BuildOn::Last => stages.run.small_stages().next_back(),
         };
         let base = base.expect("the teacher comes first").clone();
         if settings.build_on == BuildOn::Best && !stages.run.has_stage(&stage) && has_collapsed(&base.validation) {

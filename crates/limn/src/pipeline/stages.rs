@@ -1,7 +1,7 @@
 //! What all stages of a run share: training with validation, and the comparison with the first stage.
 
 use std::fs;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use limn_metrics::paired_bootstrap;
 use rand::seq::IndexedRandom;
@@ -17,13 +17,13 @@ use crate::context::Context;
 use crate::error::{InFile, Result};
 use crate::features::FeatureBank;
 use crate::files::{read_lines, write_lines};
-use crate::generate::{Decoding, Writer};
+use crate::generate::{Author, Decoding, Writer};
 use crate::model::Model;
 use crate::objective::Objective;
 use crate::objective::pretrain::Pretraining;
 use crate::seed::{self, Random};
 use crate::text::Sentence;
-use crate::train::{self, EpochReport, Example, Lesson, Schedule};
+use crate::train::{self, EpochReport, Example, Learner, Lesson, Schedule};
 
 /// The stage that learns from the clean data alone.
 pub const TEACHER: &str = "teacher";
@@ -32,9 +32,30 @@ const SCRATCH: &str = "unfinished";
 const VALIDATION: &str = "validation.jsonl";
 const SAMPLE_IMAGES: usize = 1000;
 
+/// What a stage trains.
+pub trait Pupil: Learner {
+    fn keep(&self, folder: &Path) -> Result<()>;
+
+    /// Its caption or answer for each validation photo.
+    fn sit(&self, stages: &Stages) -> Result<Vec<Line>>;
+}
+
+impl Pupil for Model {
+    fn keep(&self, folder: &Path) -> Result<()> {
+        self.save(folder)
+    }
+
+    fn sit(&self, stages: &Stages) -> Result<Vec<Line>> {
+        let Exam::Answers(answering) = &stages.exam else { return stages.validation_captions(self, stages.bank) };
+        Ok(answer(self, answering, &stages.data.validation, drop)?.into_iter().map(Line::Answer).collect())
+    }
+}
+
 pub struct Stages<'a> {
     pub context: &'a Context,
     pub bank: &'a FeatureBank,
+    /// The features of the mentor's own vision tower.
+    pub mentor_bank: Option<&'a FeatureBank>,
     pub data: &'a TrainingData,
     pub run: Run,
     pub exam: Exam<'a>,
@@ -46,13 +67,13 @@ impl Stages<'_> {
     }
 
     /// Unless the run already has this stage: trains it, saves it and scores it against the first.
-    pub fn complete(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<Model>) -> Result<()> {
+    pub fn complete<P: Pupil>(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<P>) -> Result<()> {
         if !self.run.has_stage(stage) {
             let folder = self.run.stage_folder(stage);
             fs::create_dir_all(folder.join(SCRATCH)).in_file(&folder)?;
             let model = train(self)?;
-            model.save(&folder)?;
-            let lines = self.validation_lines(&model)?;
+            model.keep(&folder)?;
+            let lines = model.sit(self)?;
             write_lines(&self.file(stage, VALIDATION), &lines)?;
             let (validation, marks) = self.exam.mark(&self.data.validation, &lines);
             let gain = self.run.stages().first().map(|first| {
@@ -89,10 +110,10 @@ impl Stages<'_> {
     }
 
     /// Trains `model` as a stage or a part of one, validating and logging as it goes.
-    pub fn fit<O: Objective>(
+    pub fn fit<P: Pupil, O: Objective<P>>(
         &self,
         stage: &str,
-        model: &mut Model,
+        model: &mut P,
         objective: O,
         examples: Vec<&Example<O::Text>>,
         schedule: Schedule,
@@ -100,7 +121,7 @@ impl Stages<'_> {
         let checkpoint = &self.checkpoint(stage);
         let lesson = Lesson { stage, objective, examples, schedule, seed: self.run.recipe.seed, checkpoint };
         train::fit(self.context, model, &lesson, |model, EpochReport { epoch, step, losses }| {
-            let score = self.exam.mark(&self.data.validation, &self.validation_lines(model)?).0.score();
+            let score = self.exam.mark(&self.data.validation, &model.sit(self)?).0.score();
             self.context.note(format!("{stage}, epoch {epoch}: validation {score}"));
             self.run.log(Metrics { stage: stage.into(), epoch, step, losses, score })?;
             Ok(score.value())
@@ -124,17 +145,20 @@ impl Stages<'_> {
         Pretraining { device: &self.context.device, bank: self.bank, settings: &self.run.recipe.objective }
     }
 
-    pub fn writer<'b>(&'b self, model: &'b Model, style: &'b str, count: usize, decoding: &'b Decoding) -> Writer<'b> {
+    pub fn writer<'b>(
+        &'b self,
+        model: &'b dyn Author,
+        style: &'b str,
+        count: usize,
+        decoding: &'b Decoding,
+    ) -> Writer<'b> {
         Writer { device: &self.context.device, model, style, count, decoding, seed: self.run.recipe.seed }
     }
 
-    fn validation_lines(&self, model: &Model) -> Result<Vec<Line>> {
+    pub fn validation_captions(&self, model: &dyn Author, bank: &FeatureBank) -> Result<Vec<Line>> {
         let TrainingData { validation, style, .. } = self.data;
-        if let Exam::Answers(answering) = &self.exam {
-            return Ok(answer(model, answering, validation, drop)?.into_iter().map(Line::Answer).collect());
-        }
         let captions =
-            self.writer(model, style, 1, &self.run.recipe.decode).write(self.bank, &photos::keys(validation), drop)?;
+            self.writer(model, style, 1, &self.run.recipe.decode).write(bank, &photos::keys(validation), drop)?;
         let lines = validation.iter().zip(captions.into_iter().flatten());
         Ok(lines.map(|(photo, caption)| Line::Caption(CaptionLine::new(photo, style, caption))).collect())
     }

@@ -1,5 +1,7 @@
 //! The first stage: a model that learns from the clean data alone.
 
+use limn_data::Text;
+
 use super::stages::{Stages, TEACHER, examples};
 use super::training_data::texts;
 use crate::context::Context;
@@ -37,6 +39,23 @@ pub fn word_pieces(context: &Context, recipe: &Recipe) -> Result<Pieces> {
     };
     pieces.keep_all = recipe.text.all_pieces;
     Ok(pieces)
+}
+
+/// A model that starts where the teacher started, and knows the words of `teacher` and of `other` texts. From the
+/// teacher's end, it would only overfit further.
+pub fn new_student(
+    stages: &Stages,
+    teacher: &Model,
+    pieces: &Pieces,
+    origin: &Origin,
+    other: &[&Text],
+) -> Result<Model> {
+    let vocabulary = Vocabulary::build(pieces, &[], other, Some(&teacher.vocabulary));
+    let mut student =
+        Model::new(teacher.architecture.clone(), vocabulary, teacher.extractor.clone(), stages.run.recipe.seed);
+    student.statistics = teacher.statistics.clone();
+    origin.initialise(&mut student)?;
+    Ok(student)
 }
 
 pub fn teach(stages: &mut Stages, pieces: &Pieces, origin: &Origin) -> Result<()> {

@@ -1,15 +1,19 @@
 //! `limn train`: every stage that there is data for.
 
+use std::collections::HashSet;
 use std::path::PathBuf;
 
 use limn_data::split::{TRAIN, VALIDATION};
 
 use super::calibration_set;
 use super::codistill::codistill;
+use super::estimate;
 use super::exam::Exam;
 use super::inspection::Depth;
+use super::mentor::{Syllabus, best_few, mentor};
 use super::photos;
 use super::run::{Purpose, Run};
+use super::scst::scst;
 use super::self_train::self_train;
 use super::stages::Stages;
 use super::teach::{Origin, teach, word_pieces};
@@ -63,6 +67,9 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     }
     let pieces = word_pieces(context, &job.recipe)?;
 
+    let syllabus = Syllabus::new(context, &job.recipe.mentor, &data, bank.spec());
+    let mut mentor_bank = syllabus.as_ref().map(|_| Syllabus::open_bank(context, &job.recipe.mentor)).transpose()?;
+
     let mut inputs = Vec::new();
     let origin = match (earlier_run.as_ref().zip(earlier.as_ref()), job.recipe.start_from.as_str()) {
         (Some((run, model)), _) => {
@@ -90,12 +97,31 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     let [clean, noisy, unlabelled, validation] =
         [&data.clean, &data.noisy, &data.unlabelled, &data.validation].map(Vec::len);
     context.note(format!("images: {clean} clean, {noisy} noisy, {unlabelled} unlabelled, {validation} for validation"));
+    let syllabus = syllabus.filter(|_| !run.recipe.mentor.model.is_empty());
+    let minutes = estimate::minutes(&context.device, &run.recipe, &data, bank.spec().layout, syllabus.as_ref());
+    let faster = if syllabus.is_some() { "; --recipe quick leaves out the mentor, which is most of that" } else { "" };
+    context.note(format!("after features, the whole run takes about {:.0} min{faster}", minutes.max(1.0)));
     photos::fill(context, &mut bank, data.trained().chain(&data.validation))?;
+    if let Some((Syllabus { clean, to_label }, bank)) = syllabus.as_ref().zip(mentor_bank.as_mut()) {
+        photos::fill(context, bank, clean.iter().chain(to_label).copied().chain(&data.validation))?;
+    }
     calibration_set::save(&run, &bank, &pairs)?;
-    let mut stages = Stages { context, bank: &bank, data: &data, run, exam: Exam::of_captions(context, &data) };
+
+    let exam = Exam::of_captions(context, &data);
+    let mut stages = Stages { context, bank: &bank, mentor_bank: mentor_bank.as_ref(), data: &data, run, exam };
     teach(&mut stages, &pieces, &origin)?;
     let (kept, rejected) =
         judge.map(|judge| codistill(&mut stages, &pieces, &origin, judge)).transpose()?.unwrap_or_default();
-    self_train(&mut stages, &[&data.clean[..], &kept].concat(), &[&rejected[..], &data.unlabelled].concat())?;
+    let mentored = syllabus
+        .map(|syllabus| mentor(&mut stages, &syllabus, &kept, &pieces, &origin))
+        .transpose()?
+        .unwrap_or_default();
+
+    let done: HashSet<_> = photos::keys(&mentored).into_iter().collect();
+    let rest: Vec<_> =
+        rejected.iter().chain(&data.unlabelled).filter(|photo| !done.contains(&photo.key)).cloned().collect();
+    let labelled = [&data.clean[..], &kept, &best_few(&mentored, stages.run.recipe.mentor.captions)].concat();
+    self_train(&mut stages, &labelled, &rest)?;
+    scst(&mut stages, &[&data.clean[..], &mentored].concat())?;
     Ok(stages.run)
 }

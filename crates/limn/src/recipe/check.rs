@@ -10,7 +10,7 @@ use crate::model::Kind;
 
 impl Recipe {
     pub(super) fn check(&self) -> Result<()> {
-        let Self { features, model, train, objective, codistill, self_train, finetune, .. } = self;
+        let Self { features, model, train, objective, codistill, self_train, mentor, scst, finetune, .. } = self;
         within("seed", self.seed, ..=i64::MAX as u64)?;
         for (key, size, largest) in [
             ("features.grid", features.grid, 32),
@@ -30,10 +30,19 @@ impl Recipe {
             ("codistill.teacher_epochs", codistill.teacher_epochs, 1 << 20),
             ("self_train.captions", self_train.captions, Decoding::MOST),
             ("self_train.epochs", self_train.epochs, 1 << 20),
+            ("mentor.epochs", mentor.epochs, 1 << 20),
+            ("mentor.batch_size", mentor.batch_size, 1 << 16),
+            ("mentor.most_clean", mentor.most_clean, 1 << 30),
+            ("mentor.most_labelled", mentor.most_labelled, 1 << 30),
+            ("mentor.samples", mentor.samples, Decoding::MOST),
+            ("mentor.top_k", mentor.top_k, Decoding::MOST),
+            ("mentor.captions", mentor.captions, mentor.samples),
+            ("mentor.student_epochs", mentor.student_epochs, 1 << 20),
             ("finetune.top_k", finetune.top_k, Decoding::MOST),
         ] {
             within(key, size, 1..=largest)?;
         }
+        within("scst.epochs", scst.epochs, 0..=1 << 20)?;
         within("features.size", features.size, 0..=2048)?;
         within("finetune.samples", finetune.samples, 2..=Decoding::MOST)?;
         for task in Task::ALL {
@@ -59,6 +68,7 @@ impl Recipe {
             ("self_train.region_mask", self_train.region_mask),
             ("self_train.min_confidence", self_train.min_confidence),
             ("finetune.region_mask", finetune.region_mask),
+            ("mentor.labelled_share", mentor.labelled_share),
             ("self_train.labelled_share", self_train.labelled_share),
         ] {
             within(key, share, 0.0..=0.99)?;
@@ -72,6 +82,8 @@ impl Recipe {
             ("codistill.learning_rate", codistill.learning_rate),
             ("codistill.distill_weight", codistill.distill_weight),
             ("self_train.learning_rate", self_train.learning_rate),
+            ("mentor.learning_rate", mentor.learning_rate),
+            ("scst.learning_rate", scst.learning_rate),
             ("objective.weights.masked_words", weights.masked_words),
             ("objective.weights.matching", weights.matching),
             ("objective.weights.answer", weights.answer),

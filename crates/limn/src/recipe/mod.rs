@@ -21,11 +21,13 @@ use crate::train::Schedule;
 use crate::{coherence, features};
 
 const DEFAULT: &str = include_str!("../../recipes/default.toml");
-const PRESETS: [(&str, &str); 4] = [
-    ("default", ""),
-    ("ucm-paper", include_str!("../../recipes/ucm-paper.toml")),
-    ("codistill-paper", include_str!("../../recipes/codistill-paper.toml")),
-    ("demo", include_str!("../../recipes/demo.toml")),
+const QUICK: &str = include_str!("../../recipes/quick.toml");
+const PRESETS: [(&str, &[&str]); 5] = [
+    ("default", &[]),
+    ("quick", &[QUICK]),
+    ("ucm-paper", &[QUICK, include_str!("../../recipes/ucm-paper.toml")]),
+    ("codistill-paper", &[QUICK, include_str!("../../recipes/codistill-paper.toml")]),
+    ("demo", &[QUICK, include_str!("../../recipes/demo.toml")]),
 ];
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -41,6 +43,8 @@ pub struct Recipe {
     pub coherence: coherence::Settings,
     pub codistill: Codistillation,
     pub self_train: SelfTraining,
+    pub mentor: Mentoring,
+    pub scst: SelfCritique,
     pub finetune: Finetuning,
 }
 
@@ -88,6 +92,28 @@ pub struct SelfTraining {
     pub decode: Decoding,
 }
 
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Mentoring {
+    pub model: String,
+    pub prompt: String,
+    pub epochs: usize,
+    pub batch_size: usize,
+    pub learning_rate: f64,
+    pub most_clean: usize,
+    pub most_labelled: usize,
+    pub samples: usize,
+    pub top_k: usize,
+    pub captions: usize,
+    pub student_epochs: usize,
+    pub labelled_share: f64,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct SelfCritique {
+    pub epochs: usize,
+    pub learning_rate: f64,
+}
+
 /// The stage that writes a round's labels and is trained on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -107,15 +133,29 @@ impl Recipe {
         Self::resolve(&self.to_toml(), name_or_file, &changes_in(name_or_file)?, settings)
     }
 
+    /// A run's recipe. One from before the mentor and SCST stages existed has neither.
     pub fn read(path: &Path) -> Result<Self> {
-        Self::resolve(DEFAULT, &path.display().to_string(), &fs::read_to_string(path).in_file(path)?, &[])
+        Self::resolve(
+            DEFAULT,
+            &path.display().to_string(),
+            &[QUICK.into(), fs::read_to_string(path).in_file(path)?],
+            &[],
+        )
     }
 
-    fn resolve(base: &str, name: &str, changes: &str, settings: &[String]) -> Result<Self> {
+    /// Whether a run's stored recipe is this one, in every key that it has. A run then resumes as it began.
+    pub(crate) fn is_stored_in(&self, path: &Path) -> Result<bool> {
+        let stored = fs::read_to_string(path).in_file(path)?;
+        Ok(Self::resolve(&self.to_toml(), &path.display().to_string(), &[stored], &[])? == *self)
+    }
+
+    fn resolve(base: &str, name: &str, changes: &[String], settings: &[String]) -> Result<Self> {
         let in_recipe = |problem: String| Error::Usage(format!("recipe {name}: {problem}"));
         let mut table: Table = base.parse().expect("a resolved recipe is TOML");
-        let changes = changes.parse().map_err(|error: toml::de::Error| in_recipe(error.to_string()))?;
-        overlay(&mut table, changes, "").map_err(in_recipe)?;
+        for changes in changes {
+            let changes = changes.parse().map_err(|error: toml::de::Error| in_recipe(error.to_string()))?;
+            overlay(&mut table, changes, "").map_err(in_recipe)?;
+        }
         for setting in settings {
             let in_setting = |problem: String| Error::Usage(format!("--set {setting}: {problem}"));
             overlay(&mut table, parse_setting(setting).map_err(in_setting)?, "").map_err(in_setting)?;
@@ -132,11 +172,11 @@ impl Recipe {
     }
 }
 
-fn changes_in(name_or_file: &str) -> Result<String> {
+fn changes_in(name_or_file: &str) -> Result<Vec<String>> {
     let path = Path::new(name_or_file);
     match PRESETS.iter().find(|(name, _)| *name == name_or_file) {
-        Some(&(_, text)) => Ok(text.into()),
-        None if path.exists() => fs::read_to_string(path).in_file(path),
+        Some((_, texts)) => Ok(texts.iter().map(|&text| text.into()).collect()),
+        None if path.exists() => Ok(vec![fs::read_to_string(path).in_file(path)?]),
         None => {
             let names = PRESETS.map(|(name, _)| name).join(", ");
             Err(Error::Usage(format!("the recipe {name_or_file} is neither a file nor one of: {names}")))

@@ -1,8 +1,10 @@
 //! Text to token ids and back.
 
+mod chat;
 mod spacing;
 mod vocabulary;
 mod wordpiece;
 
-pub use vocabulary::{CLS, MASK, SEP, Sentence, Vocabulary, plain_answer};
+pub use chat::Chat;
+pub use vocabulary::{CLS, MASK, SEP, Sentence, Vocabulary, is_wordlike, plain_answer};
 pub use wordpiece::Pieces;

@@ -188,7 +188,7 @@ pub fn plain_answer(answer: &str) -> String {
     answer.strip_suffix('.').filter(|rest| !rest.is_empty()).unwrap_or(answer).to_lowercase()
 }
 
-fn is_wordlike(piece: &str) -> bool {
+pub fn is_wordlike(piece: &str) -> bool {
     !piece.chars().all(|character| character.is_ascii_punctuation())
 }
 

@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use limn_engine::{AdamW, Device, Tape};
+use limn_engine::{AdamW, Device, Params, Tape};
 use rand::Rng;
 
 use self::checkpoint::State;
 pub use self::schedule::{Example, Plan, Schedule};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::model::Model;
+use crate::model::{Mentor, Model};
 use crate::objective::{Losses, Objective, Visit};
 use crate::seed::{self, Random};
 
@@ -23,8 +23,34 @@ const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
 /// and no less than this many times what the last took to write.
 const WORK_PER_SAVE: u32 = 30;
 
+/// Whatever has weights to train.
+pub trait Learner {
+    fn weights(&self) -> &Params;
+    fn weights_mut(&mut self) -> &mut Params;
+}
+
+impl Learner for Model {
+    fn weights(&self) -> &Params {
+        &self.params
+    }
+
+    fn weights_mut(&mut self) -> &mut Params {
+        &mut self.params
+    }
+}
+
+impl Learner for Mentor {
+    fn weights(&self) -> &Params {
+        &self.params
+    }
+
+    fn weights_mut(&mut self) -> &mut Params {
+        &mut self.params
+    }
+}
+
 /// What one stage learns from, and how.
-pub struct Lesson<'a, O: Objective> {
+pub struct Lesson<'a, L, O: Objective<L>> {
     pub stage: &'a str,
     pub objective: O,
     /// An example that is listed twice is seen twice in an epoch.
@@ -43,14 +69,14 @@ pub struct EpochReport {
 
 /// Trains `model`, from the lesson's checkpoint if there is one, and leaves it with the weights that `validate`
 /// scored highest.
-pub fn fit<O: Objective>(
+pub fn fit<L: Learner, O: Objective<L>>(
     context: &Context,
-    model: &mut Model,
-    lesson: &Lesson<O>,
-    mut validate: impl FnMut(&Model, EpochReport) -> Result<f64>,
+    model: &mut L,
+    lesson: &Lesson<L, O>,
+    mut validate: impl FnMut(&L, EpochReport) -> Result<f64>,
 ) -> Result<()> {
     let plan = Plan::new(&lesson.schedule, &lesson.examples);
-    let mut state = State::resume(lesson.checkpoint, &mut model.params)?;
+    let mut state = State::resume(lesson.checkpoint, model.weights_mut())?;
     let task = context.task(lesson.stage, plan.steps() - state.progress.steps_done);
     let (mut next_save, mut has_saved) = (Instant::now() + CHECKPOINT_INTERVAL, false);
 
@@ -78,26 +104,26 @@ pub fn fit<O: Objective>(
                 let losses = losses.map(|(name, (sum, count))| (name, (sum / count as f64) as f32)).collect();
                 if (plan.epochs - 1 - epoch).is_multiple_of(plan.epochs.div_ceil(lesson.schedule.validations)) {
                     let score = validate(model, EpochReport { epoch: epoch + 1, step, losses })?;
-                    state.offer(&model.params, score, is_last)?;
+                    state.offer(model.weights(), score, is_last)?;
                 }
             }
             let start = Instant::now();
             if !is_last && (start >= next_save || (ends_epoch && !has_saved)) {
                 state.progress.random_position = random.get_word_pos() as u64;
-                state.save(&model.params)?;
+                state.save(model.weights())?;
                 (next_save, has_saved) =
                     (Instant::now() + CHECKPOINT_INTERVAL.max(WORK_PER_SAVE * start.elapsed()), true);
             }
         }
     }
     context.device.release_memory();
-    state.restore_best(&mut model.params)
+    state.restore_best(model.weights_mut())
 }
 
 /// One update. Gives the losses of each of its passes, or `None` if the gradient was not finite and nothing changed.
-pub fn step<'a, O: Objective>(
+pub fn step<'a, L: Learner, O: Objective<L>>(
     device: &Device,
-    model: &mut Model,
+    model: &mut L,
     optimiser: &mut AdamW,
     objective: &O,
     plan: &Plan<'a, O::Text>,
@@ -107,11 +133,11 @@ pub fn step<'a, O: Objective>(
     let (passes, mut gradients, mut losses) = (plan.passes(batch), None, Vec::new());
     let update = plan.update(optimiser.steps as usize, passes.len());
     for visits in passes {
-        let tape = Tape::training(device, &model.params, random.random());
+        let tape = Tape::training(device, model.weights(), random.random());
         gradients.into_iter().for_each(|earlier| tape.add_to(earlier));
         losses.push(objective.add_losses(model, &tape, visits, random)?);
         gradients = Some(tape.backward());
     }
-    let norm = optimiser.step(&mut model.params, &gradients.expect("a batch has a text"), update);
+    let norm = optimiser.step(model.weights_mut(), &gradients.expect("a batch has a text"), update);
     Ok(norm.is_finite().then_some(losses))
 }

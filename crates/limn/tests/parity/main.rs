@@ -2,6 +2,7 @@
 
 mod codistill;
 mod lxmert;
+mod mentor;
 mod pretrained;
 mod ucm;
 

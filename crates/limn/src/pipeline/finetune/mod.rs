@@ -38,6 +38,7 @@ pub struct FinetuneJob {
 /// Fine-tunes `base`'s model, or does what is left of that in `job.out`.
 pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result<Run> {
     let FinetuneJob { task, recipe, .. } = job;
+    base.refuse_mentor("be fine-tuned")?;
     if !task.writes_captions() && base.model.architecture.kind != Kind::Ucm {
         return Err(Error::Usage(format!("{task} needs UCM's two-way branch, and this model is a plain transformer")));
     }
@@ -63,7 +64,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         Exam::Answers(answering(context, &bank, &start, recipe, Some(*task))?.into())
     };
 
-    let mut stages = Stages { context, bank: &bank, data: &data, run, exam };
+    let mut stages = Stages { context, bank: &bank, mentor_bank: None, data: &data, run, exam };
     stages.complete(START, |stages| {
         if task.answers_questions() && bank.spec().is_siglip() {
             start.answer_fit = (recipe.finetune.answer_fit > 0.0).then(|| fit_answers(stages, &start)).transpose()?;

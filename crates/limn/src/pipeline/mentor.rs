@@ -1,0 +1,173 @@
+//! The mentor's two stages: it learns the clean captions' style, and a new small model learns from its captions.
+
+use std::collections::{HashMap, HashSet};
+use std::path::Path;
+
+use limn_data::{ContentKey, Text};
+
+use super::caption::CaptionLine;
+use super::exam::Line;
+use super::photos::{self, Photo};
+use super::run::MENTOR;
+use super::self_train::mix;
+use super::stages::{Pupil, Stages, TEACHER, examples};
+use super::teach::{Origin, new_student};
+use super::training_data::{TrainingData, texts};
+use crate::context::Context;
+use crate::error::{Error, Result};
+use crate::features::{ExtractorSpec, FeatureBank};
+use crate::files::{read_lines, write_lines};
+use crate::generate::{Decoding, by_agreement};
+use crate::model::{Mentor, MentorCard};
+use crate::objective::mentor::Imitation;
+use crate::recipe::Mentoring;
+use crate::text::Pieces;
+use crate::train::{Example, Schedule};
+
+const STUDENT: &str = "mentored";
+const LABELS: &str = "labels.jsonl";
+
+/// The photos that a mentor learns from and those that it captions.
+pub struct Syllabus<'a> {
+    pub clean: Vec<&'a Photo>,
+    pub to_label: Vec<&'a Photo>,
+}
+
+impl<'a> Syllabus<'a> {
+    /// `None` if the run has no mentor, or nothing for it to do.
+    pub fn new(
+        context: &Context,
+        settings: &Mentoring,
+        data: &'a TrainingData,
+        features: &ExtractorSpec,
+    ) -> Option<Self> {
+        // The order of hashes is a random one that the order of the files cannot change.
+        let first = |mut photos: Vec<&'a Photo>, count: usize| {
+            photos.sort_by_key(|photo| photo.key);
+            photos.into_iter().take(count).collect::<Vec<_>>()
+        };
+        let known: HashSet<ContentKey> = photos::keys(&data.clean).into_iter().collect();
+        let others = data.noisy.iter().chain(&data.unlabelled).filter(|photo| !known.contains(&photo.key));
+        let to_label = first(others.collect(), settings.most_labelled);
+        if settings.model.is_empty() || to_label.is_empty() {
+            return None;
+        }
+        if features.is_imported() {
+            context.note("the mentor is left out: it needs the images, and this run has only their imported regions");
+            return None;
+        }
+        let clean = data.clean.iter().filter(|photo| photo.texts_in(&data.style).next().is_some());
+        Some(Self { clean: first(clean.collect(), settings.most_clean), to_label })
+    }
+
+    /// Fetches all of the mentor, so that one that cannot be had stops the job before any training.
+    pub fn open_bank(context: &Context, settings: &Mentoring) -> Result<FeatureBank> {
+        Mentor::chat(context, &settings.model, &settings.prompt)?;
+        FeatureBank::open(context, &Mentor::features(context, &settings.model)?)
+    }
+}
+
+impl Pupil for Mentor {
+    fn keep(&self, folder: &Path) -> Result<()> {
+        self.save(folder)
+    }
+
+    fn sit(&self, stages: &Stages) -> Result<Vec<Line>> {
+        stages.validation_captions(self, bank(stages))
+    }
+}
+
+fn bank<'a>(stages: &Stages<'a>) -> &'a FeatureBank {
+    stages.mentor_bank.expect("a run with a mentor has its features")
+}
+
+/// Trains both stages. `believed` are noisy photos with the texts that were kept. Returns the photos that the mentor
+/// captioned, each with all its samples, best first.
+pub fn mentor(
+    stages: &mut Stages,
+    syllabus: &Syllabus,
+    believed: &[Photo],
+    pieces: &Pieces,
+    origin: &Origin,
+) -> Result<Vec<Photo>> {
+    stages.complete(MENTOR, |stages| tune(stages, &syllabus.clean))?;
+    let labelled = label(stages, &syllabus.to_label)?;
+    stages.complete(STUDENT, |stages| {
+        let (recipe, mut other) = (&stages.run.recipe, best_few(&labelled, stages.run.recipe.mentor.captions));
+        other = photos::by_content([believed, &other].concat());
+        let teacher = stages.run.model(Some(TEACHER))?;
+        let mut student = new_student(stages, &teacher, pieces, origin, &texts(&other).collect::<Vec<_>>())?;
+        let (clean, other) = (examples(&student, &stages.data.clean)?, examples(&student, &other)?);
+        let schedule = Schedule { epochs: recipe.mentor.student_epochs, ..recipe.train.clone() };
+        let mixed = mix(&clean, &other, recipe.mentor.labelled_share);
+        stages.fit(STUDENT, &mut student, stages.pretraining(), mixed, schedule)?;
+        Ok(student)
+    })?;
+    Ok(labelled)
+}
+
+pub fn best_few(labelled: &[Photo], count: usize) -> Vec<Photo> {
+    let mut photos = labelled.to_vec();
+    photos.iter_mut().for_each(|photo| photo.record.texts.truncate(count));
+    photos
+}
+
+fn tune(stages: &Stages, clean: &[&Photo]) -> Result<Mentor> {
+    let (recipe, style, bank) = (&stages.run.recipe, &stages.data.style, bank(stages));
+    let Mentoring { ref prompt, epochs, batch_size, learning_rate, .. } = recipe.mentor;
+    let card = MentorCard { extractor: bank.spec().clone(), prompt: prompt.clone(), style: style.clone(), longest: 0 };
+    let mut mentor = Mentor::pretrained(stages.context, card)?;
+    let examples = clean.iter().map(|photo| {
+        let texts = photo.texts_in(style).map(|text| mentor.chat.reply(&text.text, recipe.model.max_tokens));
+        Ok(Example { image: photo.key, texts: texts.collect::<Result<_>>()? })
+    });
+    let examples: Vec<Example<Vec<usize>>> = examples.collect::<Result<_>>()?;
+    mentor.card.longest = examples.iter().flat_map(|example| &example.texts).map(Vec::len).max().unwrap_or(0);
+    let schedule = Schedule {
+        epochs,
+        batch_size,
+        learning_rate,
+        min_steps: 0,
+        pass_size: 0,
+        validations: 1,
+        ..recipe.train.clone()
+    };
+    stages.fit(MENTOR, &mut mentor, Imitation { bank }, examples.iter().collect(), schedule)?;
+    Ok(mentor)
+}
+
+/// The mentor's captions, from its `labels.jsonl`, which is written first if the run lacks it.
+fn label(stages: &Stages, photos: &[&Photo]) -> Result<Vec<Photo>> {
+    /// With its image's key, as the file may have been moved before the run is resumed.
+    #[derive(serde::Serialize, serde::Deserialize)]
+    struct Label {
+        #[serde(flatten)]
+        line: CaptionLine,
+        key: ContentKey,
+    }
+
+    let (path, style, settings) = (stages.file(MENTOR, LABELS), &stages.data.style, &stages.run.recipe.mentor);
+    if !path.exists() {
+        let mentor = Mentor::load(stages.context, &stages.run.stage_folder(MENTOR), bank(stages).spec())?;
+        let (task, decoding) =
+            (stages.context.task("mentor: labels", photos.len()), Decoding::sampling(settings.top_k));
+        let keys: Vec<ContentKey> = photos.iter().map(|photo| photo.key).collect();
+        let writer = stages.writer(&mentor, style, settings.samples, &decoding);
+        let ranked = by_agreement(writer.write(bank(stages), &keys, |done| task.advance(done))?);
+        let labels = photos.iter().zip(ranked).flat_map(|(photo, captions)| {
+            let whole = captions.into_iter().filter(|caption| !caption.cut_short);
+            whole.map(|caption| Label { line: CaptionLine::new(photo, style, caption), key: photo.key })
+        });
+        write_lines(&path, labels)?;
+        stages.context.device.release_memory();
+    }
+    let by_key: HashMap<ContentKey, &Photo> = photos.iter().map(|&photo| (photo.key, photo)).collect();
+    let labels: Vec<Label> = read_lines(&path)?;
+    let labelled = labels.chunk_by(|a, b| a.key == b.key).map(|labels| {
+        let mut photo =
+            (*by_key.get(&labels[0].key).ok_or_else(|| Error::file(&path, "it names an unknown image"))?).clone();
+        photo.record.texts = labels.iter().map(|label| Text::new(&label.line.caption, style)).collect();
+        Ok(photo)
+    });
+    labelled.collect()
+}
