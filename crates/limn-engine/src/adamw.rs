@@ -4,7 +4,7 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use crate::device::TASK_VALUES;
-use crate::lanes::dot;
+use crate::lanes::inner_product;
 use crate::params::Params;
 use crate::tape::Gradients;
 
@@ -50,7 +50,7 @@ impl AdamW {
     pub fn step(&mut self, params: &mut Params, gradients: &Gradients, update: Update) -> f32 {
         let level = gradients.device.level;
         let chunks = gradients.slots.par_iter().flatten().flat_map(|gradient| gradient.par_chunks(TASK_VALUES));
-        let squares: Vec<f32> = chunks.map(|chunk| squared_norm(level, chunk)).collect();
+        let squares: Vec<f32> = chunks.map(|chunk| inner_product(level, chunk, chunk)).collect();
         let norm = squares.into_iter().map(f64::from).sum::<f64>().sqrt() as f32 / update.passes as f32;
         if !norm.is_finite() {
             return norm;
@@ -83,12 +83,6 @@ struct Factors {
     weight: f32,
     first: f32,
     second: f32,
-}
-
-kernel! {
-    fn squared_norm(simd, values: &[f32]) -> f32 {
-        dot(simd, values, values)
-    }
 }
 
 kernel! {

@@ -167,3 +167,10 @@ kernel! {
         add_scaled(simd, out, values, scale)
     }
 }
+
+kernel! {
+    /// [`dot`], for callers outside a kernel.
+    pub(crate) fn inner_product(simd, a: &[f32], b: &[f32]) -> f32 {
+        dot(simd, a, b)
+    }
+}

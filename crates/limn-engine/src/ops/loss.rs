@@ -17,26 +17,6 @@ impl Tape<'_> {
         self.row_loss(logits, |index, row| cross_entropy_row(level, row, classes[index], weights[index], smoothing))
     }
 
-    /// The sum over rows of `weights[row]` times the cross-entropy among a few classes alone. `rivals` is given a row's
-    /// number and logits, and lists those classes, each once and the true one first.
-    pub fn cross_entropy_among(
-        &self,
-        logits: Tensor,
-        weights: &[f32],
-        rivals: impl Fn(usize, &[f32]) -> Vec<usize> + Sync,
-    ) -> f32 {
-        assert_eq!(weights.len(), logits.rows(), "one weight a row");
-        let level = self.device.level;
-        self.row_loss(logits, |index, row| {
-            let classes = rivals(index, row);
-            let mut few: Vec<f32> = classes.iter().map(|&class| row[class]).collect();
-            let loss = cross_entropy_row(level, &mut few, 0, weights[index], 0.0);
-            row.fill(0.0);
-            classes.into_iter().zip(few).for_each(|(class, gradient)| row[class] = gradient);
-            loss
-        })
-    }
-
     /// The sum over rows of `weights[row]` times KL(target, prediction). The targets are log-probabilities, and get
     /// no gradient.
     pub fn kl_divergence(&self, logits: Tensor, targets: &Tensor, weights: &[f32]) -> f32 {

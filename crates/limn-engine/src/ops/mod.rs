@@ -10,6 +10,7 @@ mod llama;
 mod lookback;
 mod loss;
 mod norm;
+mod shortlist;
 mod visibility;
 
 pub use activation::Activation;

@@ -90,10 +90,20 @@ proptest! {
     }
 
     #[test]
-    fn cross_entropy_among_rivals(rows in 1..9usize, cols in 4..40usize) {
+    fn shortlisted_outputs(lists in prop::collection::vec(prop::collection::vec(0..9usize, 1..5), 1..9), inputs in 1..40usize) {
         let mut params = Params::default();
-        let logits = add_random(&mut params, rows, cols);
-        check_loss(params, |tape| tape.cross_entropy_among(tape.param(logits), &random(rows, 5), |row, _| vec![1 + row % 2, 0, cols - 1]));
+        let (x, layer) = (add_random(&mut params, lists.len(), inputs), add_linear(&mut params, inputs, 9));
+        let device = Device::f32();
+        let tape = Tape::inference(&device, &params);
+        let (all, few) = (tape.linear(&tape.param(x), layer), tape.linear_among(&tape.param(x), layer, lists.clone()));
+        for (row, list) in lists.iter().enumerate() {
+            prop_assert!(list.iter().zip(few.row(row)).all(|(&at, value)| (all.row(row)[at] - value).abs() < 1e-5));
+        }
+        drop(tape);
+        check_loss(params, |tape| {
+            let logits = tape.linear_among(&tape.param(x), layer, lists.clone());
+            tape.cross_entropy(logits, &vec![0; lists.len()], &random(lists.len(), 5), 0.0)
+        });
     }
 
     #[test]

@@ -68,10 +68,7 @@ mod tests {
     #[test]
     fn the_text_that_the_samples_agree_with_beats_the_likeliest() {
         let captions = |texts: &[&str]| -> Vec<Caption> {
-            texts
-                .iter()
-                .map(|&text| Caption { text: text.into(), pieces: Vec::new(), confidence: 1.0, cut_short: false })
-                .collect()
+            texts.iter().map(|&text| Caption { text: text.into(), ..Caption::default() }).collect()
         };
         let sampled = [captions(&["a brown dog swims", "the dog swims"]), captions(&["a man sits", "a man reads"])];
         let candidates = vec![captions(&["a man", "a dog swims"]), captions(&["a man", "a dog swims"])];

@@ -14,7 +14,6 @@ use serde::{Deserialize, Serialize};
 
 pub use self::author::Author;
 pub(crate) use self::consensus::by_agreement;
-pub(crate) use self::search::likeliest;
 use self::search::{Search, Sequence, Strategy};
 use crate::error::Result;
 use crate::features::FeatureBank;
@@ -41,7 +40,7 @@ impl Decoding {
     }
 }
 
-#[derive(Clone, Debug, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq)]
 pub struct Caption {
     pub text: String,
     pub pieces: Vec<usize>,
@@ -49,6 +48,8 @@ pub struct Caption {
     pub confidence: f32,
     /// It reached the length limit, and was cut back to where it came nearest to ending.
     pub cut_short: bool,
+    /// If it was sampled: for each token, the others that could have been drawn in its place.
+    pub rivals: Vec<Vec<usize>>,
 }
 
 /// A model, set up to write `count` texts of one style for each image.
@@ -135,25 +136,22 @@ impl Writer<'_> {
             search::run(searches, model.rules(), model.most_pieces(), model.decoder(&tape, &views)).into_iter();
         let mut of_writer = |writer: &Self| {
             let each = writer.searches_each();
-            results.by_ref().take(each).flat_map(|result| writer.best(&result, writer.count / each)).collect()
+            results.by_ref().take(each).flat_map(|result| writer.best(result, writer.count / each)).collect()
         };
         Ok(images.iter().map(|_| writers.iter().map(&mut of_writer).collect()).collect())
     }
 
-    fn best(&self, sequences: &[Sequence], count: usize) -> Vec<Caption> {
+    fn best(&self, mut sequences: Vec<Sequence>, count: usize) -> impl Iterator<Item = Caption> {
         let per_token = |sequence: &Sequence, power: f64| {
             sequence.log_probability / ((sequence.pieces.len() + 1) as f32).powf(power as f32)
         };
-        let score = |sequence| per_token(sequence, self.decoding.length_penalty);
-        let mut ranked: Vec<&Sequence> = sequences.iter().collect();
-        ranked.sort_by(|a, b| a.cut_short.cmp(&b.cut_short).then(score(b).total_cmp(&score(a))));
-        let captions = ranked.into_iter().take(count).map(|sequence| Caption {
-            text: self.model.text(&sequence.pieces),
-            pieces: sequence.pieces.clone(),
-            confidence: per_token(sequence, 1.0).exp(),
-            cut_short: sequence.cut_short,
-        });
-        captions.collect()
+        let score = |sequence: &Sequence| per_token(sequence, self.decoding.length_penalty);
+        sequences.sort_by(|a, b| a.cut_short.cmp(&b.cut_short).then(score(b).total_cmp(&score(a))));
+        sequences.into_iter().take(count).map(move |sequence| {
+            let (text, confidence) = (self.model.text(&sequence.pieces), per_token(&sequence, 1.0).exp());
+            let Sequence { pieces, cut_short, rivals, .. } = sequence;
+            Caption { text, pieces, confidence, cut_short, rivals }
+        })
     }
 }
 

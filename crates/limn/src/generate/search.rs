@@ -32,6 +32,8 @@ pub struct Sequence {
     pub log_probability: f32,
     /// It did not end by itself, and was cut back to where it came nearest to ending.
     pub cut_short: bool,
+    /// For each token that was sampled, the others that could have been.
+    pub rivals: Vec<Vec<usize>>,
 }
 
 #[derive(Clone, Default)]
@@ -95,11 +97,16 @@ impl Search {
             return self.ended.extend(live.into_iter().map(Hypothesis::cut_back));
         };
         if let Strategy::Sample { random, .. } = &mut self.strategy {
-            candidates =
-                vec![*candidates.choose_weighted(random, |next| (next.2 - best).exp()).unwrap_or(&candidates[0])];
+            let drawn = *candidates.choose_weighted(random, |next| (next.2 - best).exp()).unwrap_or(&candidates[0]);
+            live[0]
+                .sequence
+                .rivals
+                .push(candidates.iter().map(|next| next.1).filter(|&token| token != drawn.1).collect());
+            candidates = vec![drawn];
         }
+        let is_alone = candidates.len() == 1;
         for (index, token, log_probability) in candidates {
-            let mut next = live[index].clone();
+            let mut next = if is_alone { std::mem::take(&mut live[index]) } else { live[index].clone() };
             next.sequence.log_probability = log_probability;
             if token == end {
                 self.ended.push(next.sequence);
@@ -142,7 +149,7 @@ pub fn run(
 }
 
 /// Of the tokens that may follow `pieces`, the `count` with the highest values in `row`, best first.
-pub fn likeliest(rules: &dyn Rules, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
+fn likeliest(rules: &dyn Rules, pieces: &[usize], row: &[f32], count: usize) -> Vec<usize> {
     const CHUNK: usize = 32;
     let (mut best, mut bar): (Vec<usize>, _) = (Vec::new(), f32::NEG_INFINITY);
     for (index, chunk) in row.chunks(CHUNK).enumerate() {

@@ -112,11 +112,16 @@ impl Model {
 
     /// The one-way logits for every token after the flag, each from the tokens before it.
     pub fn next_word_logits(&self, tape: &Tape, memory: &ImageMemory, sentences: &[Prompt]) -> Tensor {
+        self.words.logits(tape, &self.next_word_states(tape, memory, sentences))
+    }
+
+    /// What the word head makes [`Self::next_word_logits`] of.
+    pub fn next_word_states(&self, tape: &Tape, memory: &ImageMemory, sentences: &[Prompt]) -> Tensor {
         if self.architecture.regions_read_text {
             let prefixes = sentences.iter().flat_map(|&Prompt { image, tokens }| {
                 (2..tokens.len()).map(move |len| Prompt { image, tokens: &tokens[..len] })
             });
-            return self.words.logits(tape, &self.masked_next(tape, memory, &prefixes.collect::<Vec<_>>(), false).0);
+            return self.masked_next(tape, memory, &prefixes.collect::<Vec<_>>(), false).0;
         }
         let inputs =
             sentences.iter().map(|&Prompt { image, tokens }| Prompt { image, tokens: &tokens[..tokens.len() - 1] });
@@ -124,7 +129,7 @@ impl Model {
         let text = TextRows::new(&inputs);
         let states = self.ucm.one_way(tape, memory, &text, &mut &Prompt::visibility(&inputs, true));
         let predicting: Vec<usize> = (0..states.rows()).filter(|&row| text.positions[row] > 0).collect();
-        self.words.logits(tape, &tape.gather(&states, &predicting))
+        tape.gather(&states, &predicting)
     }
 
     /// [`Self::next_word_logits`] as log-probabilities, without dropout or gradients.

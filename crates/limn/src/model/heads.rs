@@ -40,6 +40,11 @@ impl WordHead {
     pub fn logits(&self, tape: &Tape, states: &Tensor) -> Tensor {
         tape.linear(&self.transform.forward(tape, states), self.output)
     }
+
+    /// The logits of each row's listed tokens alone.
+    pub fn logits_among(&self, tape: &Tape, states: &Tensor, lists: Vec<Vec<usize>>) -> Tensor {
+        tape.linear_among(&self.transform.forward(tape, states), self.output, lists)
+    }
 }
 
 /// The heads for matching, answers and regions.

@@ -114,9 +114,9 @@ impl Mentor {
         self.llama.forward(tape, states, &positions, sight)
     }
 
-    /// The logits for every token of each image's texts, from the tokens before it. An image's prefix is read once.
+    /// The logits for every token after the first of each image's replies, from the tokens before it. An image's prefix is read once.
     pub fn next_token_logits(&self, tape: &Tape, features: &[f32], texts: &[Vec<&[usize]>]) -> Tensor {
-        let shifted = |text: &&[usize]| [&[self.chat.opening], &text[..text.len() - 1]].concat();
+        let shifted = |text: &&[usize]| text[..text.len() - 1].to_vec();
         let branches: Vec<Vec<Vec<usize>>> = texts.iter().map(|texts| texts.iter().map(shifted).collect()).collect();
         let groups = Vec::from_iter(branches.iter().map(|own| (self.prefix_len(), own.iter().map(Vec::len).collect())));
         let visibility = Visibility::branching(&groups);

@@ -20,7 +20,8 @@ impl Objective<Mentor> for Imitation<'_> {
     fn add_losses(&self, mentor: &Mentor, tape: &Tape, visits: &[Visit<Vec<usize>>], _: &mut Random) -> Result<Losses> {
         let features = self.bank.read(&visits.iter().map(|visit| visit.image).collect::<Vec<_>>())?;
         let texts = Vec::from_iter(visits.iter().map(|visit| Vec::from_iter(visit.texts.iter().map(|text| &text[..]))));
-        let (logits, tokens) = (mentor.next_token_logits(tape, &features, &texts), texts.concat().concat());
+        let tokens: Vec<usize> = texts.iter().flatten().flat_map(|text| &text[1..]).copied().collect();
+        let logits = mentor.next_token_logits(tape, &features, &texts);
         let shares = vec![1.0 / tokens.len() as f32; tokens.len()];
         Ok(Losses::from([("words", tape.cross_entropy(logits, &tokens, &shares, 0.0))]))
     }

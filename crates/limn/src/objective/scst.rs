@@ -10,7 +10,7 @@ use super::pretrain::Pretraining;
 use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::features::FeatureBank;
-use crate::generate::{Decoding, Writer, likeliest};
+use crate::generate::{Decoding, Writer};
 use crate::model::{Model, Prompt};
 use crate::seed::Random;
 use crate::text::{CLS, SEP, Sentence};
@@ -50,29 +50,30 @@ impl Objective for SelfCritical<'_> {
         });
         let rewards: Vec<Vec<f32>> = rewards.collect();
 
-        let (mut sentences, mut weights) = (Vec::new(), Vec::new());
+        let (mut sentences, mut weights, mut choices) = (Vec::new(), Vec::new(), Vec::new());
         for (image, (samples, rewards)) in samples.iter().zip(&rewards).enumerate() {
             for (sample, advantage) in samples.iter().zip(advantages(rewards)) {
                 let end = (!sample.cut_short).then_some(SEP);
                 let tokens = [&[CLS, flag], &sample.pieces[..], end.as_slice()].concat();
                 weights.extend(std::iter::repeat_n(advantage, tokens.len() - 2));
+                choices.extend(
+                    tokens[2..].iter().zip(&sample.rivals).map(|(&drawn, rivals)| [&[drawn], &rivals[..]].concat()),
+                );
                 sentences.push((image, tokens));
             }
         }
         let tokens = weights.len() as f32;
         weights.iter_mut().for_each(|weight| *weight /= tokens);
         let prompts: Vec<Prompt> = sentences.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
-        let logits = model.next_word_logits(tape, &model.look(tape, &features), &prompts);
+        let states = model.next_word_states(tape, &model.look(tape, &features), &prompts);
         // The gradient must be that of the distribution that was sampled: otherwise probability drains into tokens that
         // no reward ever reaches, and training oscillates.
-        let steps: Vec<&[usize]> =
-            prompts.iter().flat_map(|text| (3..=text.tokens.len()).map(|end| &text.tokens[2..end])).collect();
-        let (vocabulary, top_k) = (&model.vocabulary, self.top_k);
-        let loss = tape.cross_entropy_among(logits, &weights, |row, logits| {
-            let (&drawn, before) = steps[row].split_last().expect("a step has a token");
-            let possible = likeliest(vocabulary, before, logits, top_k).into_iter();
-            [drawn].into_iter().chain(possible.filter(|&token| token != drawn)).collect()
-        });
+        let loss = tape.cross_entropy(
+            model.words.logits_among(tape, &states, choices),
+            &vec![0; weights.len()],
+            &weights,
+            0.0,
+        );
         let reward = rewards.iter().flatten().sum::<f32>() / sentences.len() as f32;
         Ok(Losses::from([("policy", loss), ("reward", reward)]))
     }

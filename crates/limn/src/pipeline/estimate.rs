@@ -99,6 +99,8 @@ fn work(recipe: &Recipe, data: &TrainingData, layout: Layout, mentor: Option<&Sy
         let rows = |images: f64, texts: f64| MENTOR_TOKEN * (images * MENTOR_PREFIX + texts * tokens);
         let (learnt, validated) =
             (clean.iter().flat_map(|photo| photo.texts_in(&data.style)).count(), 2.0 * data.validation.len() as f64);
+        let believed = (data.noisy.len() / 2).min(recipe.mentor.most_believed) as f64;
+        work.0[0] += 3.0 * rows(believed, believed);
         work.0[0] += 3.0 * recipe.mentor.epochs as f64 * rows(clean.len() as f64, learnt as f64);
         work.0[1] +=
             rows(labelled + validated, labelled * recipe.mentor.samples as f64 + validated * recipe.decode.beam as f64);

@@ -41,14 +41,9 @@ impl<'a> Syllabus<'a> {
         data: &'a TrainingData,
         features: &ExtractorSpec,
     ) -> Option<Self> {
-        // The order of hashes is a random one that the order of the files cannot change.
-        let first = |mut photos: Vec<&'a Photo>, count: usize| {
-            photos.sort_by_key(|photo| photo.key);
-            photos.into_iter().take(count).collect::<Vec<_>>()
-        };
         let known: HashSet<ContentKey> = photos::keys(&data.clean).into_iter().collect();
         let others = data.noisy.iter().chain(&data.unlabelled).filter(|photo| !known.contains(&photo.key));
-        let to_label = first(others.collect(), settings.most_labelled);
+        let to_label = first_by_hash(others, settings.most_labelled);
         if settings.model.is_empty() || to_label.is_empty() {
             return None;
         }
@@ -57,7 +52,12 @@ impl<'a> Syllabus<'a> {
             return None;
         }
         let clean = data.clean.iter().filter(|photo| photo.texts_in(&data.style).next().is_some());
-        Some(Self { clean: first(clean.collect(), settings.most_clean), to_label })
+        Some(Self { clean: first_by_hash(clean, settings.most_clean), to_label })
+    }
+
+    /// Those whose features it needs, beside the validation images.
+    pub fn photos(&self) -> impl Iterator<Item = &'a Photo> {
+        self.clean.iter().chain(&self.to_label).copied()
     }
 
     /// Fetches all of the mentor, so that one that cannot be had stops the job before any training.
@@ -65,6 +65,14 @@ impl<'a> Syllabus<'a> {
         Mentor::chat(context, &settings.model, &settings.prompt)?;
         FeatureBank::open(context, &Mentor::features(context, &settings.model)?)
     }
+}
+
+/// The order of hashes is a random one that the order of the files cannot change.
+fn first_by_hash<'a>(photos: impl Iterator<Item = &'a Photo>, count: usize) -> Vec<&'a Photo> {
+    let mut photos: Vec<&Photo> = photos.collect();
+    photos.sort_by_key(|photo| photo.key);
+    photos.truncate(count);
+    photos
 }
 
 impl Pupil for Mentor {
@@ -90,7 +98,7 @@ pub fn mentor(
     pieces: &Pieces,
     origin: &Origin,
 ) -> Result<Vec<Photo>> {
-    stages.complete(MENTOR, |stages| tune(stages, &syllabus.clean))?;
+    stages.complete(MENTOR, |stages| tune(stages, syllabus, believed))?;
     let labelled = label(stages, &syllabus.to_label)?;
     stages.complete(STUDENT, |stages| {
         let (recipe, mut other) = (&stages.run.recipe, best_few(&labelled, stages.run.recipe.mentor.captions));
@@ -112,17 +120,26 @@ pub fn best_few(labelled: &[Photo], count: usize) -> Vec<Photo> {
     photos
 }
 
-fn tune(stages: &Stages, clean: &[&Photo]) -> Result<Mentor> {
+fn tune(stages: &Stages, syllabus: &Syllabus, believed: &[Photo]) -> Result<Mentor> {
     let (recipe, style, bank) = (&stages.run.recipe, &stages.data.style, bank(stages));
-    let Mentoring { ref prompt, epochs, batch_size, learning_rate, .. } = recipe.mentor;
+    let Mentoring { ref prompt, epochs, batch_size, learning_rate, most_believed, .. } = recipe.mentor;
     let card = MentorCard { extractor: bank.spec().clone(), prompt: prompt.clone(), style: style.clone(), longest: 0 };
     let mut mentor = Mentor::pretrained(stages.context, card)?;
-    let examples = clean.iter().map(|photo| {
-        let texts = photo.texts_in(style).map(|text| mentor.chat.reply(&text.text, recipe.model.max_tokens));
-        Ok(Example { image: photo.key, texts: texts.collect::<Result<_>>()? })
-    });
-    let examples: Vec<Example<Vec<usize>>> = examples.collect::<Result<_>>()?;
-    mentor.card.longest = examples.iter().flat_map(|example| &example.texts).map(Vec::len).max().unwrap_or(0);
+    let example = |photo: &Photo, texts: Vec<&Text>, opening: usize| {
+        let reply =
+            |text: &Text| Ok([&[opening], &mentor.chat.reply(&text.text, recipe.model.max_tokens)?[1..]].concat());
+        Ok(Example { image: photo.key, texts: texts.into_iter().map(reply).collect::<Result<_>>()? })
+    };
+    let clean = syllabus.clean.iter().map(|photo| example(photo, photo.texts_in(style).collect(), mentor.chat.opening));
+    let seen: HashSet<ContentKey> = syllabus.photos().map(|photo| photo.key).collect();
+    let noisy = first_by_hash(believed.iter().filter(|photo| seen.contains(&photo.key)), most_believed).into_iter();
+    let noisy = noisy.map(|photo| example(photo, photo.record.texts.iter().collect(), mentor.chat.noisy_opening));
+    let (clean, noisy) = (clean.collect::<Result<Vec<_>>>()?, noisy.collect::<Result<Vec<_>>>()?);
+    mentor.card.longest =
+        clean.iter().flat_map(|example| &example.texts).map(|reply| reply.len() - 1).max().unwrap_or(0);
+    // A noisy text is seen once, so with any of those the clean epochs are shuffled into one.
+    let (epochs, repeats) = if noisy.is_empty() { (epochs, 1) } else { (1, epochs) };
+    let examples = std::iter::repeat_n(&clean, repeats).flatten().chain(&noisy);
     let schedule = Schedule {
         epochs,
         batch_size,
@@ -132,7 +149,7 @@ fn tune(stages: &Stages, clean: &[&Photo]) -> Result<Mentor> {
         validations: 1,
         ..recipe.train.clone()
     };
-    stages.fit(MENTOR, &mut mentor, Imitation { bank }, examples.iter().collect(), schedule)?;
+    stages.fit(MENTOR, &mut mentor, Imitation { bank }, examples.collect(), schedule)?;
     Ok(mentor)
 }
 

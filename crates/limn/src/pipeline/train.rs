@@ -102,8 +102,8 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     let faster = if syllabus.is_some() { "; --recipe quick leaves out the mentor, which is most of that" } else { "" };
     context.note(format!("after features, the whole run takes about {:.0} min{faster}", minutes.max(1.0)));
     photos::fill(context, &mut bank, data.trained().chain(&data.validation))?;
-    if let Some((Syllabus { clean, to_label }, bank)) = syllabus.as_ref().zip(mentor_bank.as_mut()) {
-        photos::fill(context, bank, clean.iter().chain(to_label).copied().chain(&data.validation))?;
+    if let Some((syllabus, bank)) = syllabus.as_ref().zip(mentor_bank.as_mut()) {
+        photos::fill(context, bank, syllabus.photos().chain(&data.validation))?;
     }
     calibration_set::save(&run, &bank, &pairs)?;
 

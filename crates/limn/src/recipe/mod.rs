@@ -100,6 +100,7 @@ pub struct Mentoring {
     pub batch_size: usize,
     pub learning_rate: f64,
     pub most_clean: usize,
+    pub most_believed: usize,
     pub most_labelled: usize,
     pub samples: usize,
     pub top_k: usize,

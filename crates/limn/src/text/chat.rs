@@ -13,6 +13,8 @@ pub struct Chat {
     pub after: Vec<usize>,
     /// The last token before the reply.
     pub opening: usize,
+    /// Takes its place before a noisy text, whose style is not to be written.
+    pub noisy_opening: usize,
     pub end: usize,
     /// Each token's own text. `None` for one that no caption has: a special token, or one with a line break.
     spellings: Vec<Option<String>>,
@@ -42,13 +44,20 @@ impl Chat {
             spelt.filter(|text| !text.is_empty() && !text.contains(char::is_control))
         };
         let spellings = (0..rows as u32).map(spelling).collect();
-        Ok(Self { tokenizer, before, after, opening, end: end[0], spellings })
+        let noisy_opening = before[0];
+        Ok(Self { tokenizer, before, after, opening, noisy_opening, end: end[0], spellings })
     }
 
-    /// The reply that is `text`, with its end token. One that is cut has none, so no false ending is learnt.
+    /// The reply that is `text`, from the opening token to the end token. One that is cut has no end token, so no false
+    /// ending is learnt.
     pub fn reply(&self, text: &str, max_tokens: usize) -> Result<Vec<usize>> {
         let spaced: String = text.split_whitespace().flat_map(|word| [" ", word]).collect();
-        Ok(encode(&self.tokenizer, &spaced)?.into_iter().chain([self.end]).take(max_tokens).collect())
+        Ok([self.opening]
+            .into_iter()
+            .chain(encode(&self.tokenizer, &spaced)?)
+            .chain([self.end])
+            .take(max_tokens)
+            .collect())
     }
 
     pub fn spelling(&self, token: usize) -> Option<&str> {

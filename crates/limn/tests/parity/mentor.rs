@@ -35,7 +35,7 @@ fn case() -> Case {
 fn logits_and_gradients_with_a_shared_prefix_match_transformers() {
     let Case { mentor, features, replies, expected } = case();
     let texts: Vec<Vec<&[usize]>> = replies.iter().map(|own| own.iter().map(Vec::as_slice).collect()).collect();
-    let tokens = texts.concat().concat();
+    let tokens: Vec<usize> = texts.iter().flatten().flat_map(|text| &text[1..]).copied().collect();
     for (device, tolerance) in [(Device::f32(), 1e-4), (Device::fastest(), 0.08)] {
         let tape = Tape::training(&device, &mentor.params, 0);
         let logits = mentor.next_token_logits(&tape, &features, &texts);
@@ -59,25 +59,28 @@ fn cached_decoding_matches_transformers_as_sequences_fork_and_end() {
     let (tape, replies, width) =
         (Tape::inference(&device, &mentor.params), replies.concat(), mentor.params.get(mentor.llama.words).rows());
     let (mut history, mut logits) = (mentor.look(&tape, &features), vec![Vec::new(); replies.len()]);
-    let mut parents = vec![0, 0, 1];
-    for step in 0..replies.iter().map(Vec::len).max().unwrap() {
+    let mut parents = [0, 0, 1];
+    for step in 1..replies.iter().map(Vec::len).max().unwrap() {
         let live: Vec<usize> = (0..replies.len()).filter(|&text| step < replies[text].len()).collect();
         history.extend(live.iter().map(|&text| parents[text]));
-        let tokens = live.iter().map(|&text| if step == 0 { mentor.chat.opening } else { replies[text][step - 1] });
+        let tokens = live.iter().map(|&text| replies[text][step - 1]);
         let rows = mentor.step(&tape, &mut history, &tokens.collect::<Vec<_>>());
         for (row, &text) in live.iter().enumerate() {
             logits[text].extend_from_slice(rows.row(row));
             parents[text] = row;
         }
     }
-    assert!(relative_error(&logits.concat(), &read(&expected, "logits", replies.concat().len() * width)) < 1e-4);
+    assert!(
+        relative_error(&logits.concat(), &read(&expected, "logits", (replies.concat().len() - replies.len()) * width))
+            < 1e-4
+    );
 }
 
 #[test]
 fn a_caption_that_spells_a_special_token_stays_text() {
     let chat = case().mentor.chat;
     let reply = chat.reply("a\n<image>  b<end_of_utterance>", 99).unwrap();
-    let (text, end) = reply.split_at(reply.len() - 1);
+    let (text, end) = reply[1..].split_at(reply.len() - 2);
     assert!(end == [chat.end] && text.iter().all(|&token| chat.spelling(token).is_some()));
     assert_eq!(chat.decode(text), "a <image> b<end_of_utterance>");
 }
