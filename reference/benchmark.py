@@ -9,7 +9,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from speed.sides import Resident, Turn, Whole
@@ -17,6 +17,7 @@ from speed.sides import Resident, Turn, Whole
 ROOT = Path(__file__).absolute().parent.parent
 LIMN, RUN = str(ROOT / "target/release/limn"), ROOT / "target/benchmark/run"
 SIGLIP, SMOLVLM = "google/siglip-base-patch16-224", "HuggingFaceTB/SmolVLM-256M-Instruct"
+WORK = sys.executable, "-m", "speed.work"
 AVX2 = {"ATEN_CPU_CAPABILITY": "avx2", "ONEDNN_MAX_CPU_ISA": "AVX2", "MKL_ENABLE_INSTRUCTIONS": "AVX2"}
 # Without these, PyTorch's training steps spend nearly half their time on fresh pages.
 REUSE_MEMORY = {
@@ -53,7 +54,7 @@ ROWS = {
     "labels": Row("labels", 400),
     "labels-paper": Row("labels", 4, "ucm-paper"),
     "beam": Row("beam", 1000),
-    "siglip": Row("features", 200, SIGLIP),
+    "siglip": Row("features", 240, SIGLIP),
     "siglip-text": Row("texts", 96, SIGLIP),
     "minilm": Row("texts", 1500, "sentence-transformers/all-MiniLM-L6-v2"),
     "bert": Row("texts", 400, "google-bert/bert-base-uncased"),
@@ -75,7 +76,7 @@ def medians(sides: dict[str, Side], turns: int) -> dict[str, Turn]:
     for side in {side for side, _ in sides.values()}:
         side.close()
     middles = {name: sorted(own[1:], key=lambda turn: turn.seconds)[turns // 2] for name, own in taken.items()}
-    return {name: Turn(turn.seconds, taken[name][0].gigabytes, turn.multiply_adds) for name, turn in middles.items()}
+    return {name: replace(turn, gigabytes=taken[name][0].gigabytes) for name, turn in middles.items()}
 
 
 class Bench:
@@ -94,7 +95,7 @@ class Bench:
         return Resident([self.worker, self.job(row, **changes)], environment or {}), ""
 
     def python(self, row: Row, **changes: object) -> Resident:
-        command = [sys.executable, "-m", "speed.work", self.job(row, **changes)]
+        command = [*WORK, self.job(row, **changes)]
         return Resident(command, REUSE_MEMORY | (AVX2 if row.device == "avx2" else {}))
 
     def peak(self, device: str) -> float:
@@ -107,6 +108,12 @@ class Bench:
     def share_of_peak(self, turn: Turn) -> str:
         least = sum(count / peak for count, peak in zip(turn.multiply_adds, self.peaks, strict=False))
         return f"{least / turn.seconds:.0%}" if least else ""
+
+    def multiply_adds_of_a_photo(self) -> list[int]:
+        side, _ = self.limn(Row("photos", 1, SIGLIP))
+        turn = side.turn("")
+        side.close()
+        return turn.multiply_adds
 
     def sides(self, row: Row) -> dict[str, Side]:
         """The names of limn's sides start with "limn"."""
@@ -141,17 +148,23 @@ class Bench:
             others = {"script": (Whole([sys.executable, "-m", "speed.one_photo", str(self.scratch), *photos]), "")}
         else:
             ours, onnx = [LIMN, "features", *photos], self.python(row, work="photos", device="onnx")
-            others = {"eager": (self.python(row, work="photos"), "eager"), "ONNX int8": (onnx, "eager")}
+            others = {
+                "eager": (Whole([*WORK, self.job(row, work="photos")], REUSE_MEMORY), "eager"),
+                "ONNX int8": (onnx, "eager"),
+            }
+            others["limn, one thread"] = Whole([*ours, "--threads", "1"]), ""
         return {"limn": (Whole(ours), ""), "limn bf16": (Whole([*ours, "--precision", "bf16"]), ""), **others}
 
     def line(self, name: str, turns: int) -> str:
         results = medians(self.sides(ROWS[name]), turns)
         ours, others = results["limn"], {side: turn for side, turn in results.items() if not side.startswith("limn")}
+        if ROWS[name].work in ("features", "one-photo"):
+            ours = replace(ours, multiply_adds=[ROWS[name].count * count for count in self.multiply_adds_of_a_photo()])
         fastest = min(turn.seconds for side, turn in others.items() if side != "ONNX int8")
         cells = [
             f"{name}, {ROWS[name].count}",
             f"{ours.seconds:.3f}",
-            ", ".join(f"{side} {turn.seconds:.3f}" for side, turn in others.items()),
+            ", ".join(f"{side} {turn}" for side, turn in others.items()),
             f"{fastest / ours.seconds:.2f}",
             f"{fastest / results['limn bf16'].seconds:.2f}" if "limn bf16" in results else "",
             f"{results['limn, one thread'].seconds / ours.seconds:.2f}" if "limn, one thread" in results else "",

@@ -18,6 +18,11 @@ class Turn:
     gigabytes: float
     # In f32, bf16 and int8.
     multiply_adds: list[int] = field(default_factory=list)
+    # With start-up, where `seconds` is without.
+    whole_seconds: float = 0.0
+
+    def __str__(self) -> str:
+        return f"{self.seconds:.3f}" + f" ({self.whole_seconds:.3f} with start-up)" * bool(self.whole_seconds)
 
 
 class Resident:
@@ -41,21 +46,31 @@ class Resident:
 
 
 class Whole:
-    """A process that is started anew for each turn, with an empty feature cache, and timed from outside."""
+    """A process that is started anew for each turn, with an empty feature cache, and timed from outside.
 
-    def __init__(self, command: list[str]) -> None:
-        self.command = command
+    One that prints its own time is given that.
+    """
+
+    def __init__(self, command: list[str], environment: dict[str, str] | None = None) -> None:
+        self.command, self.environment = command, environment or {}
 
     def turn(self, request: str) -> Turn:
         with tempfile.TemporaryDirectory() as cache, tempfile.TemporaryFile() as output:
-            start, environment = time.perf_counter(), os.environ | {"LIMN_CACHE": cache}
-            process = subprocess.Popen(self.command, stdout=output, stderr=output, cwd=REFERENCE, env=environment)
+            start, environment = time.perf_counter(), os.environ | self.environment | {"LIMN_CACHE": cache}
+            process = subprocess.Popen(
+                self.command, stdin=subprocess.PIPE, stdout=output, stderr=output, cwd=REFERENCE, env=environment
+            )
+            assert process.stdin
+            with process.stdin:
+                process.stdin.write(request.encode())
             _, status, usage = os.wait4(process.pid, 0)
             seconds, process.returncode = time.perf_counter() - start, status
             output.seek(0)
-            if status:
-                raise SystemExit(f"{self.command[:3]} failed:\n{output.read().decode()}")
-        return Turn(seconds, usage.ru_maxrss * 1024 / 1e9)
+            printed = output.read().decode()
+        if status:
+            raise SystemExit(f"{self.command[:3]} failed:\n{printed}")
+        gigabytes, own = usage.ru_maxrss * 1024 / 1e9, re.search(r'{"seconds": (.*)}', printed)
+        return Turn(float(own[1]), gigabytes, whole_seconds=seconds) if own else Turn(seconds, gigabytes)
 
     def close(self) -> None:
         pass

@@ -25,13 +25,20 @@ impl Vocabulary {
         id
     }
 
+    /// Adds the words of `other` in its order, and gives the id here of each of its ids.
+    pub fn absorb(&mut self, other: Vocabulary) -> Vec<u32> {
+        let mut words: Vec<(String, u32)> = other.0.into_iter().collect();
+        words.sort_unstable_by_key(|&(_, id)| id);
+        [0].into_iter().chain(words.iter().map(|(word, _)| self.intern(word))).collect()
+    }
+
     /// The id of `word`, leaving `self` as it is: new words go to `unseen` and are numbered after the known ones.
     pub fn intern_beside(&self, word: &str, unseen: &mut Vocabulary) -> u32 {
         self.0.get(word).copied().unwrap_or_else(|| self.0.len() as u32 + unseen.intern(word))
     }
 }
 
-/// A caption between interning, which is serial, and counting, which need not be.
+/// A caption between interning and counting.
 pub struct TokenIds {
     whole: Vec<u32>,
     /// pycocoevalcap's BLEU and CIDEr split a token such as "1 1/2" again; its ROUGE-L does not.
@@ -45,6 +52,12 @@ impl TokenIds {
         let has_joined = tokens.iter().any(|token| !token.is_ascii() && token.contains(TOKEN_JOINER));
         let split = has_joined.then(|| tokens.iter().flat_map(|token| token.split(TOKEN_JOINER)).map(id_of).collect());
         TokenIds { whole, split }
+    }
+
+    /// With each id replaced by its entry in `numbers`.
+    pub fn renumbered(mut self, numbers: &[u32]) -> TokenIds {
+        self.whole.iter_mut().chain(self.split.iter_mut().flatten()).for_each(|id| *id = numbers[*id as usize]);
+        self
     }
 }
 

@@ -22,7 +22,7 @@ impl Cider {
     /// Weighs the n-grams of `images`, each of which is one document.
     pub fn new(images: &[Vec<Caption>]) -> Cider {
         let rarity = Rarity::new(images);
-        let norms = |caption: &Caption| std::array::from_fn(|order| norm(rarity.weigh(&caption.grams[order])));
+        let norms = |caption: &Caption| std::array::from_fn(|order| norm(rarity.weigh(caption, order)));
         let reference_norms = images.par_iter().map(|references| references.iter().map(norms).collect()).collect();
         Cider { rarity, reference_norms }
     }
@@ -30,8 +30,8 @@ impl Cider {
     /// The score, from 0 to 10, of `candidate` against the `references` of image number `image`.
     pub fn score(&self, image: usize, candidate: &Caption, references: &[Caption]) -> f64 {
         let mut sum = 0.0;
-        for (order, grams) in candidate.grams.iter().enumerate() {
-            let weighted: Vec<Weighted> = self.rarity.weigh(grams).collect();
+        for order in 0..ORDERS {
+            let weighted: Vec<Weighted> = self.rarity.weigh(candidate, order).collect();
             let candidate_norm = norm(weighted.iter().copied());
             for (reference, reference_norms) in references.iter().zip(&self.reference_norms[image]) {
                 let norms = candidate_norm * reference_norms[order];
@@ -47,7 +47,7 @@ impl Cider {
 /// Inverse document frequencies.
 #[derive(Clone, Debug)]
 struct Rarity {
-    images_with: GramMap<u32>,
+    images_with: [GramMap<u32>; ORDERS],
     /// The weight of an n-gram by the number of images that have it; none weighs the same as one.
     idf_by_frequency: Vec<f64>,
 }
@@ -61,24 +61,24 @@ struct Weighted {
 
 impl Rarity {
     fn new(images: &[Vec<Caption>]) -> Rarity {
-        let mut images_with = GramMap::default();
-        for references in images {
-            let mut grams: Vec<Gram> =
-                references.iter().flat_map(|caption| caption.grams.iter().flatten()).map(|&(gram, _)| gram).collect();
-            grams.sort_unstable();
-            grams.dedup();
-            for gram in grams {
-                *images_with.entry(gram).or_insert(0) += 1;
+        let mut images_with: [GramMap<u32>; ORDERS] = Default::default();
+        images_with.par_iter_mut().enumerate().for_each(|(order, counts)| {
+            let mut grams: Vec<Gram> = Vec::new();
+            for references in images {
+                grams.extend(references.iter().flat_map(|caption| &caption.grams[order]).map(|&(gram, _)| gram));
+                grams.sort_unstable();
+                grams.dedup();
+                grams.drain(..).for_each(|gram| *counts.entry(gram).or_insert(0) += 1);
             }
-        }
+        });
         let log = |count: usize| (count.max(1) as f64).ln();
         let idf_by_frequency = (0..=images.len()).map(|frequency| log(images.len()) - log(frequency)).collect();
         Rarity { images_with, idf_by_frequency }
     }
 
-    fn weigh(&self, grams: &[(Gram, u32)]) -> impl Iterator<Item = Weighted> {
-        grams.iter().map(|&(gram, count)| {
-            let frequency = self.images_with.get(&gram).copied().unwrap_or(0);
+    fn weigh(&self, caption: &Caption, order: usize) -> impl Iterator<Item = Weighted> {
+        caption.grams[order].iter().map(move |&(gram, count)| {
+            let frequency = self.images_with[order].get(&gram).copied().unwrap_or(0);
             Weighted { gram, count, idf: self.idf_by_frequency[frequency as usize] }
         })
     }

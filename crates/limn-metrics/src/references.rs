@@ -10,6 +10,7 @@ use crate::tokenize;
 
 /// Papers print every score a hundred times larger than its definition gives.
 const PAPER_SCALE: f64 = 100.0;
+const IMAGES_PER_PART: usize = 256;
 
 /// The scores of a set of captions, multiplied by 100 as papers print them.
 #[derive(Clone, Debug, PartialEq)]
@@ -45,14 +46,20 @@ impl References {
         if let Some(image) = per_image.iter().position(Vec::is_empty) {
             panic!("image {image} has no reference caption");
         }
-        let tokenized: Vec<Vec<Vec<String>>> =
-            per_image.par_iter().map(|texts| texts.iter().map(|text| tokenize(text.as_ref())).collect()).collect();
-        let mut vocabulary = Vocabulary::default();
-        let mut intern = |tokens: &Vec<String>| TokenIds::new(tokens, |word| vocabulary.intern(word));
-        let ids: Vec<Vec<TokenIds>> =
-            tokenized.iter().map(|captions| captions.iter().map(&mut intern).collect()).collect();
-        let images: Vec<Vec<Caption>> =
-            ids.into_par_iter().map(|captions| captions.into_iter().map(Caption::new).collect()).collect();
+        // Each part numbers its own words, so that only its distinct ones need a number from the whole.
+        let parts = per_image.par_chunks(IMAGES_PER_PART).map(|images| {
+            let mut own = Vocabulary::default();
+            let mut intern = |text: &S| TokenIds::new(&tokenize(text.as_ref()), |word| own.intern(word));
+            (images.iter().map(|texts| texts.iter().map(&mut intern).collect()).collect::<Vec<Vec<_>>>(), own)
+        });
+        let (parts, mut vocabulary): (Vec<_>, _) = (parts.collect(), Vocabulary::default());
+        let parts: Vec<_> = parts.into_iter().map(|(ids, own)| (ids, vocabulary.absorb(own))).collect();
+        let images = parts.into_par_iter().flat_map_iter(|(images, numbers)| {
+            images
+                .into_iter()
+                .map(move |own| own.into_iter().map(|ids| Caption::new(ids.renumbered(&numbers))).collect())
+        });
+        let images: Vec<Vec<Caption>> = images.collect();
         References { vocabulary, cider: Cider::new(&images), images }
     }
 

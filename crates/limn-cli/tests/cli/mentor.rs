@@ -23,6 +23,10 @@ fn the_mentor_teaches_a_small_model_and_can_be_used_itself() {
     assert!(stages[2]["bleu1"].as_f64().unwrap() > untuned[2]["bleu1"].as_f64().unwrap() + 10.0, "{:?}", stages[2]);
     assert_eq!(folder.json("eval run data/val.jsonl --stage mentor")[0]["bleu1"], stages[2]["bleu1"]);
 
+    assert!(untuned[3]["cider"].as_f64() < untuned[1]["cider"].as_f64(), "{untuned:?}");
+    let relabelled = folder.json("check untuned/stages/self-train-1/labels.jsonl")[0]["images"].as_u64();
+    assert!(relabelled > Some(40), "a useless mentor's images are self-trained on");
+
     let captions = folder.json("caption run data/noisy.jsonl --stage mentor");
     let cleaned = folder.json("clean --run run --stage mentor data/noisy.jsonl");
     let replaced: Vec<_> = cleaned.iter().zip(&captions).filter(|(line, _)| line["action"] == "replace").collect();

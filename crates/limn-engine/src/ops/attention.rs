@@ -2,14 +2,15 @@
 
 use std::ops::Range;
 
-use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
+use super::heads::Heads;
 use super::lookback::look_back;
+use super::scores::{drop_out, softmax_rows, softmax_rows_backward};
 use super::visibility::{Span, Visibility};
 use crate::buffer::Buffer;
 use crate::device::Device;
-use crate::lanes::{LANES, dot, lane_numbers, softmax, splat};
+use crate::lanes::LANES;
 use crate::noise::Mask;
 use crate::product::small::{Staged, scratch_len, staged_len};
 use crate::product::{Out, View};
@@ -20,38 +21,6 @@ use crate::tensor::Tensor;
 const FEWEST_STAGED: usize = 4;
 /// Scores that the forward pass holds at once, so that they stay in the L1 cache.
 const BLOCK_SCORES: usize = 6144;
-
-/// How rows of queries, and of keys beside their values, divide into heads.
-#[derive(Clone, Copy)]
-pub(super) struct Heads {
-    count: usize,
-    pub size: usize,
-    /// Neighbouring heads that share their keys and values.
-    group: usize,
-    /// Values in a row of keys and values.
-    pub row: usize,
-}
-
-impl Heads {
-    pub fn new(queries: &Tensor, keys_values: &Tensor, count: usize) -> Self {
-        let (width, row) = (queries.cols(), keys_values.cols());
-        let size = width / count;
-        assert!(
-            width == size * count && row.is_multiple_of(2 * size) && (2 * width).is_multiple_of(row),
-            "head widths"
-        );
-        Self { count, size, group: 2 * width / row, row }
-    }
-
-    /// Where a head's key and its value start.
-    pub fn columns(self, head: usize) -> [usize; 2] {
-        [0, self.row / 2].map(|start| start + head / self.group * self.size)
-    }
-
-    pub fn scale(self) -> f32 {
-        1.0 / (self.size as f32).sqrt()
-    }
-}
 
 impl Tape<'_> {
     /// Takes queries of `[rows, width]`, and keys beside their values as `[key rows, 2 x width]`; or narrower, if
@@ -264,41 +233,4 @@ fn split(mut values: &mut [f32], ranges: impl Iterator<Item = Range<usize>>) -> 
         part
     });
     parts.collect()
-}
-
-kernel! {
-    /// The first row sees `seen[0]` keys, and each later one a key more, up to `seen[1]`. The rest become zeros, as do
-    /// those in a row's gap.
-    fn softmax_rows(simd, scores: &mut [f32], stride: usize, seen: [usize; 2], gaps: &[Range<usize>]) {
-        let never = splat(simd, f32::NEG_INFINITY);
-        for (index, row) in scores.chunks_mut(stride).enumerate() {
-            let seen = (seen[0] + index).min(seen[1]);
-            let (row, unseen) = row.split_at_mut(seen.next_multiple_of(LANES));
-            unseen.chunks_exact_mut(LANES).for_each(|out| splat(simd, 0.0).store_slice(out));
-            let last = row.last_chunk_mut::<LANES>().expect("a query sees a key");
-            let is_seen = lane_numbers(simd).simd_le(((seen - 1) % LANES) as u32);
-            is_seen.select(fearless_simd::f32x16::load_array_ref(simd, last), never).store_slice(last);
-            if let Some(gap) = gaps.get(index) {
-                row[gap.clone()].fill(f32::NEG_INFINITY);
-            }
-            softmax(simd, row, 1.0);
-        }
-    }
-}
-
-kernel! {
-    fn softmax_rows_backward(simd, gradient: &mut [f32], probabilities: &[f32], stride: usize) {
-        for (gradient, probabilities) in gradient.chunks_mut(stride).zip(probabilities.chunks(stride)) {
-            let expected = dot(simd, gradient, probabilities);
-            for_lanes!(simd, stride, |at| at.store(gradient, (at.load(gradient) - expected) * at.load(probabilities)));
-        }
-    }
-}
-
-kernel! {
-    fn drop_out(simd, scores: &mut [f32], mask: Option<Mask>, position: usize) {
-        if let Some(mask) = mask {
-            mask.apply(simd, scores, position);
-        }
-    }
 }

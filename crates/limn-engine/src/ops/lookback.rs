@@ -3,7 +3,7 @@
 use fearless_simd::{f32x16, prelude::*};
 use rayon::prelude::*;
 
-use super::attention::Heads;
+use super::heads::Heads;
 use crate::lanes::{LANES, Window, softmax, splat};
 use crate::tape::Tape;
 use crate::tensor::Tensor;

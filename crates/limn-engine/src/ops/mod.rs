@@ -4,12 +4,14 @@ mod activation;
 mod attention;
 mod elementwise;
 mod gather;
+mod heads;
 mod image;
 mod linear;
 mod llama;
 mod lookback;
 mod loss;
 mod norm;
+mod scores;
 mod shortlist;
 mod visibility;
 

@@ -79,7 +79,7 @@ impl FeatureBank {
     }
 
     /// Adds the images to the cache, keeps the weights for the next call, and returns why any could not be decoded.
-    /// `done` is told of each batch's size.
+    /// `done` is told of each finished image.
     pub fn compute(
         &mut self,
         context: &Context,
@@ -98,8 +98,7 @@ impl FeatureBank {
             Some(loaded) => &*loaded,
             empty => empty.insert(self.extractor.load()?.expect("only imported features have no network")),
         };
-        let threads = rayon::current_num_threads();
-        for group in images.chunks(IMAGES_PER_WRITE * threads) {
+        for group in images.chunks(IMAGES_PER_WRITE * rayon::current_num_threads()) {
             let prepared = group.par_iter().map(|&(key, image)| {
                 // Stored under the old key, a replaced file's features would be wrong for good.
                 let bytes = image.read().ok().filter(|bytes| ContentKey::of(bytes) == key);
@@ -116,11 +115,10 @@ impl FeatureBank {
                     Err(reason) => drop(undecodable.insert(key, reason)),
                 }
             }
-            // Threads take batches of their own, so that none waits for another at the end of each op.
-            let batch_len = (pictures.len() / threads).clamp(1, extractor.pictures_at_once());
-            let batches = pictures.par_chunks(batch_len).with_max_len(1).map(|batch| {
-                let features = extractor.extract(&context.device, batch);
-                done(batch.len());
+            // Threads take pictures of their own, so that none waits for another at the end of each op.
+            let batches = pictures.par_chunks(1).with_max_len(1).map(|picture| {
+                let features = extractor.extract(&context.device, picture);
+                done(1);
                 features
             });
             let features: Vec<Vec<f32>> = batches.flatten().collect();

@@ -33,11 +33,6 @@ impl Network {
         picture.resized(side as u32, side as u32)
     }
 
-    /// Enough rows for fast products.
-    pub fn pictures_at_once(&self) -> usize {
-        if matches!(self, Self::Smolvlm { .. } | Self::Detr { .. }) { 1 } else { 2 }
-    }
-
     /// Each prepared picture's rows.
     pub fn extract(&self, device: &Device, pictures: &[Picture]) -> Vec<Vec<f32>> {
         match self {

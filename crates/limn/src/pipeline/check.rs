@@ -27,8 +27,7 @@ pub fn check(
     mut each: impl FnMut(&Record) -> Result<()>,
 ) -> Result<CheckReport> {
     let (mut report, mut files) = (CheckReport::default(), HashSet::new());
-    for source in photos::read_all(context, sources, split::ALL)? {
-        let contents = source.open_images(context, None, Depth::Check)?;
+    for contents in photos::open_images(context, photos::read_all(context, sources, split::ALL)?, None, Depth::Check)? {
         report.rejected.extend(contents.rejected);
         for photo in contents.items {
             each(&photo.record)?;

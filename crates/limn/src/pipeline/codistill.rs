@@ -54,12 +54,7 @@ pub fn codistill(
     })?;
 
     // If the noisy text did not help, none of it is believed, and the teacher does not know its words.
-    let helped = stages
-        .run
-        .stages()
-        .iter()
-        .filter(|done| [TEACHER, STAGE].contains(&done.stage.as_str()))
-        .is_sorted_by(|a, b| a.validation.score().value() < b.validation.score().value());
+    let helped = stages.run.helped(STAGE);
     let judged: Vec<Judged> = read_lines(&stages.file(STAGE, SCORES))?;
     let mut believed = judged.iter().map(|line| helped && line.score >= 0.0);
     noisy.iter_mut().for_each(|photo| photo.record.texts.retain(|_| believed.next() == Some(true)));

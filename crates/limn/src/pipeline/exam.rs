@@ -34,9 +34,9 @@ pub struct Evaluation {
 impl Evaluation {
     /// Also gives each image's CIDEr.
     pub(super) fn of(references: &References, captions: &[&str]) -> (Self, Vec<f64>) {
-        let scores = references.score(captions);
+        let (scores, fluency) = rayon::join(|| references.score(captions), || Fluency::of(captions));
         let [bleu1, bleu2, bleu3, bleu4] = scores.bleu;
-        let (count, fluency) = (captions.len(), Fluency::of(captions));
+        let count = captions.len();
         (
             Self { count, bleu1, bleu2, bleu3, bleu4, rouge_l: scores.rouge_l, cider: scores.cider, fluency },
             scores.cider_per_image,

@@ -90,7 +90,7 @@ fn bank<'a>(stages: &Stages<'a>) -> &'a FeatureBank {
 }
 
 /// Trains both stages. `believed` are noisy photos with the texts that were kept. Returns the photos that the mentor
-/// captioned, each with all its samples, best first.
+/// captioned, each with all its samples, best first; or none, if its captions did not help.
 pub fn mentor(
     stages: &mut Stages,
     syllabus: &Syllabus,
@@ -111,7 +111,7 @@ pub fn mentor(
         stages.fit(STUDENT, &mut student, stages.pretraining(), mixed, schedule)?;
         Ok(student)
     })?;
-    Ok(labelled)
+    Ok(if stages.run.helped(STUDENT) { labelled } else { Vec::new() })
 }
 
 pub fn best_few(labelled: &[Photo], count: usize) -> Vec<Photo> {

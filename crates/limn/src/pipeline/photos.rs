@@ -54,31 +54,30 @@ pub fn read_all(context: &Context, paths: &[PathBuf], split: &str) -> Result<Vec
     paths.iter().map(|path| read(context, path, split)).collect()
 }
 
-impl Contents<Record> {
-    /// A bad image is rejected once, however many records name it.
-    pub fn open_images(
-        self,
-        context: &Context,
-        bank: Option<&mut FeatureBank>,
-        depth: Depth,
-    ) -> Result<Contents<Photo>> {
-        let images = merge(self.items.iter().flat_map(Record::images), |image| &image.path, |_, _| {});
-        let task = context.task(format!("reading {}", self.path.display()), images.len());
-        let keys = inspect(context, &images, bank, depth, |done| task.advance(done))?;
-        let (mut rejected, mut readable) = (self.rejected, HashMap::new());
-        for (image, key) in images.iter().zip(keys) {
-            match key {
-                Ok(key) => drop(readable.insert(image.path.clone(), key)),
-                Err(rejection) => rejected.push(rejection),
-            }
-        }
-        let photos = self.items.into_iter().filter_map(|record| {
+/// The sources' images are opened together, as each may be a single file. A source rejects a bad image once, however
+/// many of its records name it.
+pub fn open_images(
+    context: &Context,
+    sources: Vec<Contents<Record>>,
+    bank: Option<&mut FeatureBank>,
+    depth: Depth,
+) -> Result<Vec<Contents<Photo>>> {
+    let records = sources.iter().flat_map(|source| &source.items);
+    let images = merge(records.flat_map(Record::images), |image| &image.path, |_, _| {});
+    let task = context.task(if depth == Depth::Extract { "features" } else { "reading images" }, images.len());
+    let keys = inspect(context, &images, bank, depth, |done| task.advance(done))?;
+    let keys: HashMap<PathBuf, _> = images.iter().map(|image| image.path.clone()).zip(keys).collect();
+    let opened = sources.into_iter().map(|Contents { path, items, mut rejected }| {
+        let bad = items.iter().flat_map(Record::images).filter_map(|image| keys[&image.path].as_ref().err());
+        rejected.extend(merge(bad, |rejection| &rejection.item, |_, _| {}).into_iter().cloned());
+        let photos = items.into_iter().filter_map(|record| {
             let keys: Vec<ContentKey> =
-                record.images().map(|image| readable.get(&image.path).copied()).collect::<Option<_>>()?;
+                record.images().map(|image| keys[&image.path].clone().ok()).collect::<Option<_>>()?;
             Some(Photo { key: keys[0], second_key: keys.get(1).copied(), record })
         });
-        Ok(Contents { path: self.path, items: photos.collect(), rejected })
-    }
+        Contents { path, items: photos.collect(), rejected }
+    });
+    Ok(opened.collect())
 }
 
 impl<T> Contents<T> {
@@ -112,8 +111,8 @@ pub fn gather<const N: usize>(
     let mut bank = local_bank(context, features, trained_on)?;
     let mut photos = [(); N].map(|()| Vec::new());
     for (sources, photos) in groups.into_iter().zip(&mut photos) {
-        for source in sources {
-            photos.extend(source.open_images(context, bank.as_mut(), depth)?.accept(context)?);
+        for source in open_images(context, sources, bank.as_mut(), depth)? {
+            photos.extend(source.accept(context)?);
         }
     }
     Ok((photos, bank.map_or_else(|| open_bank(context, features, trained_on), Ok)?))

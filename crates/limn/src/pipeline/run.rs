@@ -102,6 +102,13 @@ impl Run {
         self.small_stages().rev().max_by(|a, b| a.validation.score().value().total_cmp(&b.validation.score().value()))
     }
 
+    /// Whether a finished stage beat every small model before it.
+    pub(super) fn helped(&self, stage: &str) -> bool {
+        let score = |record: &StageRecord| record.validation.score().value();
+        let own = self.small_stages().find(|record| record.stage == stage).map(score);
+        self.small_stages().take_while(|record| record.stage != stage).all(|earlier| Some(score(earlier)) < own)
+    }
+
     pub(super) fn small_stages(&self) -> impl DoubleEndedIterator<Item = &StageRecord> {
         self.stages().iter().filter(|record| record.stage != MENTOR)
     }

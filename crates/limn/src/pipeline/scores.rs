@@ -19,9 +19,13 @@ pub fn score(context: &Context, predictions_path: &Path, sources: &[PathBuf]) ->
         contents if contents.rejected.is_empty() => Ok(contents.items),
         contents => Err(Error::Input(contents.rejected[0].to_string())),
     };
-    let submission = Benchmark::read(predictions_path)?;
-    let mut predictions = if submission.is_none() { read(predictions_path)? } else { Vec::new() };
-    let mut records = sources.iter().map(|path| read(path)).collect::<Result<Vec<_>>>()?.concat();
+    let predicted = || {
+        let submission = Benchmark::read(predictions_path)?;
+        Result::<_>::Ok((if submission.is_none() { read(predictions_path)? } else { Vec::new() }, submission))
+    };
+    let (predicted, records) =
+        rayon::join(predicted, || sources.iter().map(|path| read(path)).collect::<Result<Vec<_>>>());
+    let ((mut predictions, submission), mut records) = (predicted?, Vec::from_iter(records?.into_iter().flatten()));
     let written = predictions.iter().flat_map(|record| &record.texts).filter(|text| text.answer.is_none());
     let style = match &submission {
         Some((benchmark, _)) => (*benchmark == Benchmark::Coco).then(|| style::CAPTION.to_owned()),

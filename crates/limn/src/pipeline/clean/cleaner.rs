@@ -1,24 +1,19 @@
-//! `limn clean`: a score and a decision for every caption, a few hundred records at a time.
+//! Keeping, replacing or dropping each caption of a few records.
 
 use std::collections::{HashMap, HashSet};
-use std::path::Path;
 
-use limn_data::{ContentKey, Record, Rejection, Source, Text};
+use limn_data::{ContentKey, Record, Rejection, Text};
 use serde::Serialize;
 
-use super::calibration_set;
-use super::caption::Captioner;
-use super::inspection::{Depth, inspect, local_bank, open_bank};
-use super::photos::{Contents, is_caption};
-use crate::coherence::{Claim, Judge, Signal, Teacher};
-use crate::context::{Context, Event};
-use crate::error::{Error, Result};
+use crate::coherence::{Claim, Judge, Teacher};
+use crate::context::Context;
+use crate::error::Result;
 use crate::features::FeatureBank;
 use crate::generate::{Author, Caption};
 use crate::model::Mentor;
-use crate::recipe::{Recipe, within};
-
-const RECORDS_AT_ONCE: usize = 256;
+use crate::pipeline::calibration_set;
+use crate::pipeline::caption::Captioner;
+use crate::recipe::Recipe;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
 #[serde(rename_all = "lowercase")]
@@ -46,106 +41,11 @@ pub struct CleanLine {
     pub reason: Option<String>,
 }
 
-#[derive(Default)]
-pub struct CleanReport {
-    pub kept: usize,
-    pub replaced: usize,
-    pub dropped: usize,
-}
-
-/// What captions are judged with.
-#[derive(Clone, Copy)]
-pub enum Basis<'a> {
-    /// SigLIP's fit alone, from this hub name or folder, or else from the default. Nothing is replaced.
-    Siglip(Option<&'a str>),
-    /// A run's calibrated coherence, with its model to write replacements.
-    Run(&'a Captioner),
-}
-
-/// Gives `each` a line for every caption of `source`, in order. A caption that scores below `threshold` is replaced
-/// by the run's own if that reaches it, and is otherwise dropped.
-pub fn clean(
-    context: &Context,
-    source: &Path,
-    basis: Basis,
-    threshold: f64,
-    mut each: impl FnMut(CleanLine) -> Result<()>,
-) -> Result<CleanReport> {
-    within("--threshold", threshold, -1e6..=1e6)?;
-    let open = || Source::open(source, context.images_dir.as_deref());
-    // A pipe can be read only once, so its length stays unknown.
-    let total = if source.is_file() { open()?.count() } else { 0 };
-    let mut items = open()?;
-    let (recipe, captioner) = basis.recipe()?;
-    let trained_on = captioner.map(|captioner| &captioner.model.extractor);
-    let mut bank = local_bank(context, &recipe.features, trained_on)?;
-    let mut chunk = Chunk::read(context, &mut items, bank.as_mut())?;
-    let no_captions = || Error::file(source, "it has no captions");
-    if chunk.items < RECORDS_AT_ONCE && chunk.records.is_empty() && chunk.rejected.is_empty() {
-        return Err(no_captions());
-    }
-    // A source that starts mostly unusable is refused before any download or calibration.
-    let usable = vec![(); chunk.items - chunk.rejected.len()];
-    Contents { path: source.to_owned(), items: usable, rejected: std::mem::take(&mut chunk.rejected) }
-        .accept(context)?;
-
-    let bank = bank.map_or_else(|| open_bank(context, &recipe.features, trained_on), Ok)?;
-    let mut cleaner = Cleaner::open(context, &recipe, captioner, bank, threshold)?;
-    let task = context.task("cleaning", total);
-    let (mut report, mut other_texts) = (CleanReport::default(), 0);
-    while chunk.items > 0 {
-        chunk.rejected.drain(..).for_each(|rejection| (context.observer)(Event::Rejected(rejection)));
-        for line in cleaner.clean(context, &chunk.records)? {
-            *match line.action {
-                Action::Keep => &mut report.kept,
-                Action::Replace => &mut report.replaced,
-                Action::Drop => &mut report.dropped,
-            } += 1;
-            each(line)?;
-        }
-        other_texts += chunk.other_texts;
-        task.advance(chunk.items);
-        chunk = Chunk::read(context, &mut items, Some(&mut cleaner.bank))?;
-    }
-    if other_texts > 0 {
-        context.note(format!("{other_texts} questions and region phrases are not captions and are left out"));
-    }
-    if report.kept + report.replaced + report.dropped == 0 { Err(no_captions()) } else { Ok(report) }
-}
-
 /// A record's captions, and its image's key or why it has none.
-type Captioned = (Record, Result<ContentKey, Rejection>);
+pub type Captioned = (Record, Result<ContentKey, Rejection>);
 
-#[derive(Default)]
-struct Chunk {
-    items: usize,
-    records: Vec<Captioned>,
-    rejected: Vec<Rejection>,
-    other_texts: usize,
-}
-
-impl Chunk {
-    fn read(context: &Context, source: &mut Source, bank: Option<&mut FeatureBank>) -> Result<Self> {
-        let (mut chunk, mut records) = (Self::default(), Vec::new());
-        for item in source.take(RECORDS_AT_ONCE) {
-            chunk.items += 1;
-            match item {
-                Ok(mut record) => {
-                    chunk.other_texts += record.texts.extract_if(.., |text| !is_caption(text)).count();
-                    records.extend((!record.texts.is_empty()).then_some(record));
-                }
-                Err(rejection) => chunk.rejected.push(rejection),
-            }
-        }
-        let keys =
-            inspect(context, &Vec::from_iter(records.iter().map(|record| &record.image)), bank, Depth::Extract, drop)?;
-        chunk.rejected.extend(keys.iter().filter_map(|key| key.clone().err()));
-        Ok(Self { records: records.into_iter().zip(keys).collect(), ..chunk })
-    }
-}
-
-struct Cleaner<'a> {
-    bank: FeatureBank,
+pub struct Cleaner<'a> {
+    pub bank: FeatureBank,
     judge: Judge,
     captioner: Option<&'a Captioner>,
     /// With its own features. It writes the replacements, in place of the small model.
@@ -153,31 +53,8 @@ struct Cleaner<'a> {
     threshold: f64,
 }
 
-impl<'a> Basis<'a> {
-    fn recipe(self) -> Result<(Recipe, Option<&'a Captioner>)> {
-        let (mut recipe, captioner) = match self {
-            Basis::Run(captioner) if captioner.run.task().is_some_and(|task| !task.writes_captions()) => {
-                return Err(Error::Usage("that run was fine-tuned to answer; give the run that it came from".into()));
-            }
-            Basis::Run(captioner) => {
-                (Recipe { features: captioner.features(), ..captioner.run.recipe.clone() }, Some(captioner))
-            }
-            Basis::Siglip(source) => {
-                let mut recipe = Recipe::load("default", &[])?;
-                recipe.coherence.signals = vec![Signal::Siglip];
-                recipe.features.extractor = source.map_or(recipe.features.extractor, String::from);
-                (recipe, None)
-            }
-        };
-        // Decisions need a threshold, which a raw cosine does not have.
-        recipe.coherence.calibrate = true;
-        recipe.check_coherence()?;
-        Ok((recipe, captioner))
-    }
-}
-
 impl<'a> Cleaner<'a> {
-    fn open(
+    pub fn open(
         context: &Context,
         recipe: &Recipe,
         captioner: Option<&'a Captioner>,
@@ -199,7 +76,7 @@ impl<'a> Cleaner<'a> {
         Ok(Self { bank, judge, captioner, mentor, threshold })
     }
 
-    fn clean(&mut self, context: &Context, records: &[Captioned]) -> Result<Vec<CleanLine>> {
+    pub fn clean(&mut self, context: &Context, records: &[Captioned]) -> Result<Vec<CleanLine>> {
         let readable: Vec<_> = records.iter().filter_map(|(record, key)| Some((*key.as_ref().ok()?, record))).collect();
         self.bank.compute(
             context,
