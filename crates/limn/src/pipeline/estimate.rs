@@ -13,14 +13,17 @@ use crate::nn::builder::Builder;
 use crate::recipe::Recipe;
 
 /// Whole stages run at about this share of the trial's speed.
-const EFFICIENCY: f64 = 0.55;
+const EFFICIENCY: f64 = 0.7;
 /// The multiply-adds for one token of SmolVLM-256M, and the rows before its first.
 const MENTOR_TOKEN: f64 = 120e6;
 const MENTOR_PREFIX: f64 = 82.0;
 
-/// Multiply-adds in training passes, and in inference passes.
+/// Multiply-adds, by the kind of pass.
 #[derive(Default)]
-struct Work([f64; 2]);
+struct Work {
+    training: f64,
+    inference: f64,
+}
 
 pub fn minutes(
     device: &Device,
@@ -29,10 +32,8 @@ pub fn minutes(
     layout: Layout,
     mentor: Option<&Syllabus>,
 ) -> f64 {
-    let Work(work) = work(recipe, data, layout, mentor);
-    [true, false].into_iter().zip(work).map(|(training, work)| work / speed(device, training)).sum::<f64>()
-        / EFFICIENCY
-        / 60.0
+    let Work { training, inference } = work(recipe, data, layout, mentor);
+    (training / speed(device, true) + inference / speed(device, false)) / EFFICIENCY / 60.0
 }
 
 fn speed(device: &Device, training: bool) -> f64 {
@@ -72,7 +73,8 @@ fn work(recipe: &Recipe, data: &TrainingData, layout: Layout, mentor: Option<&Sy
 
     let mut work = Work::default();
     let mut learn = |images: f64, texts: f64, epochs: usize| {
-        work.0[0] += 3.0 * epochs as f64 * (texts * text + images.max(texts / train.texts_per_image as f64) * image);
+        work.training +=
+            3.0 * epochs as f64 * (texts * text + images.max(texts / train.texts_per_image as f64) * image);
     };
     learn(data.clean.len() as f64, clean, train.epochs);
     let mixed = |texts: f64, share: f64| texts / (1.0 - share);
@@ -93,16 +95,17 @@ fn work(recipe: &Recipe, data: &TrainingData, layout: Layout, mentor: Option<&Sy
     let sampled = rewarded * recipe.finetune.samples as f64;
     learn(rewarded, sampled, recipe.scst.epochs);
     let per_unlabelled = self_train.captions * if self_train.consensus > 0 { 3 } else { 1 } + self_train.consensus;
-    work.0[1] += written * (sampled * recipe.scst.epochs as f64 + rest * (self_train.rounds * per_unlabelled) as f64);
+    work.inference +=
+        written * (sampled * recipe.scst.epochs as f64 + rest * (self_train.rounds * per_unlabelled) as f64);
 
     if let Some(Syllabus { clean, .. }) = mentor {
         let rows = |images: f64, texts: f64| MENTOR_TOKEN * (images * MENTOR_PREFIX + texts * tokens);
         let (learnt, validated) =
             (clean.iter().flat_map(|photo| photo.texts_in(&data.style)).count(), 2.0 * data.validation.len() as f64);
         let believed = (data.noisy.len() / 2).min(recipe.mentor.most_believed) as f64;
-        work.0[0] += 3.0 * rows(believed, believed);
-        work.0[0] += 3.0 * recipe.mentor.epochs as f64 * rows(clean.len() as f64, learnt as f64);
-        work.0[1] +=
+        work.training += 3.0 * rows(believed, believed);
+        work.training += 3.0 * recipe.mentor.epochs as f64 * rows(clean.len() as f64, learnt as f64);
+        work.inference +=
             rows(labelled + validated, labelled * recipe.mentor.samples as f64 + validated * recipe.decode.beam as f64);
     }
     work

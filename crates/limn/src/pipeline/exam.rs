@@ -102,13 +102,13 @@ pub(super) enum Line {
 
 /// What a run's stages are validated by.
 pub(super) enum Exam<'a> {
-    Captions(References),
+    Captions(Box<References>),
     Answers(Box<Answering<'a>>),
 }
 
 impl Exam<'_> {
     pub fn of_captions(context: &Context, data: &TrainingData) -> Self {
-        Self::Captions(references(context, data.validation.iter().map(|photo| &photo.record), &data.style))
+        Self::Captions(references(context, data.validation.iter().map(|photo| &photo.record), &data.style).into())
     }
 
     /// The scores of a line for each validation photo, and each scored item's own.
