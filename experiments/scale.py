@@ -1,4 +1,4 @@
-"""Times the commands and each reader on 100 and 100,000 items, and on full-size and 24-megapixel photos.
+"""Times, in seconds, the commands and each reader on 100 and 100,000 items, and on full-size and 24-megapixel photos.
 
 The many items are small drawings with `sketch` features, so that the time is limn's own and not a pretrained network's.
 """
@@ -26,10 +26,8 @@ def timed(limn: Path, *arguments: object) -> str:
     with tempfile.TemporaryDirectory() as cache:
         start, environment = time.perf_counter(), os.environ | {"LIMN_CACHE": cache}
         quiet = subprocess.DEVNULL
-        process = subprocess.Popen([limn, *map(str, arguments)], env=environment, stdout=quiet, stderr=quiet)
-        _, process.returncode, usage = os.wait4(process.pid, 0)
-        assert process.returncode == 0, arguments
-        return f"{time.perf_counter() - start:.2f} s, {usage.ru_maxrss / 1000:.0f} MB"
+        subprocess.run([limn, *map(str, arguments)], env=environment, stdout=quiet, stderr=quiet, check=True)
+        return f"{time.perf_counter() - start:.2f}"
 
 
 def write_sources(folder: Path, count: int, drawings: list[bytes]) -> dict[str, Path]:
