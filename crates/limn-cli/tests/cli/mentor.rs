@@ -47,7 +47,9 @@ fn a_run_that_is_killed_in_the_mentors_stages_ends_like_an_unbroken_one() {
     let folder = Folder::with_scenes();
     folder.add_tiny_models();
     let unfinished = ["mentor", "mentored", "scst"].map(|stage| format!("{stage}/unfinished/checkpoint.safetensors"));
-    folder.assert_survives_kills(with_mentor, &unfinished.each_ref().map(String::as_str));
+    // Only with several epochs does so short a stage write a checkpoint.
+    let in_epochs = |out: &str| format!("{} --set mentor.most_believed=0", with_mentor(out));
+    folder.assert_survives_kills(in_epochs, &unfinished.each_ref().map(String::as_str));
 }
 
 #[test]
