@@ -133,8 +133,8 @@ impl WeightFile {
     }
 }
 
-/// Writes each group's weights, unless frozen, under its prefix, with at most one note: more would be unordered. The weights go
-/// straight from memory, as a copy of a large model's would not fit beside them.
+/// Writes each group's weights, unless frozen, under its prefix, with at most one note: more would be unordered.
+/// The weights go straight from memory, as a copy of a large model's would not fit beside them.
 pub fn save(path: &Path, groups: &[(&str, &Params)], note: Option<(&str, String)>) -> Result<()> {
     let named = || {
         groups.iter().flat_map(|&(prefix, params)| {

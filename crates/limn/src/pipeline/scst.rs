@@ -5,7 +5,7 @@ use limn_metrics::Reward;
 use super::photos::Photo;
 use super::stages::{Stages, examples};
 use crate::error::Result;
-use crate::objective::scst::{Rehearsing, Rewarded, SelfCritical};
+use crate::objective::scst::{Rehearsing, Rewarded};
 use crate::recipe::{Recipe, SelfCritique, Task, TaskSchedule};
 use crate::train::{Example, Schedule};
 
@@ -29,8 +29,7 @@ pub fn scst(stages: &mut Stages, photos: &[Photo]) -> Result<()> {
         let rewarded = examples(&model, &photos)?.into_iter().enumerate().map(|(number, Example { image, texts })| {
             Example { image, texts: vec![Rewarded { number, others: texts }] }
         });
-        let (device, bank, samples, top_k) = (&stages.context.device, stages.bank, finetune.samples, finetune.top_k);
-        let objective = Rehearsing(SelfCritical { device, bank, style, reward, samples, top_k }, stages.pretraining());
+        let objective = Rehearsing(stages.self_critical(reward), stages.pretraining());
         let TaskSchedule { batch_size, pass_size, .. } = *finetune.schedule(Task::Scst);
         let schedule = Schedule { epochs, learning_rate, batch_size, pass_size, min_steps: 0, ..train };
         stages.fit(STAGE, &mut model, objective, rewarded.collect::<Vec<_>>().iter().collect(), schedule)?;

@@ -3,7 +3,7 @@
 use std::fs;
 use std::path::{Path, PathBuf};
 
-use limn_metrics::paired_bootstrap;
+use limn_metrics::{Reward, paired_bootstrap};
 use rand::seq::IndexedRandom;
 use rayon::prelude::*;
 
@@ -21,6 +21,7 @@ use crate::generate::{Author, Decoding, Writer};
 use crate::model::Model;
 use crate::objective::Objective;
 use crate::objective::pretrain::Pretraining;
+use crate::objective::scst::SelfCritical;
 use crate::seed::{self, Random};
 use crate::text::Sentence;
 use crate::train::{self, EpochReport, Example, Learner, Lesson, Schedule};
@@ -143,6 +144,11 @@ impl Stages<'_> {
 
     pub fn pretraining(&self) -> Pretraining<'_> {
         Pretraining { device: &self.context.device, bank: self.bank, settings: &self.run.recipe.objective }
+    }
+
+    pub fn self_critical<'b>(&'b self, reward: &'b Reward) -> SelfCritical<'b> {
+        let (device, style, settings) = (&self.context.device, &self.data.style, &self.run.recipe.finetune);
+        SelfCritical { device, bank: self.bank, style, reward, samples: settings.samples, top_k: settings.top_k }
     }
 
     pub fn writer<'b>(

@@ -103,15 +103,16 @@ impl<'a> Cleaner<'a> {
         let scores = self.judge.score(context, &self.bank, teacher, &claims, drop)?;
         let failed = claims.iter().zip(&scores).filter(|&(_, &score)| score < self.threshold);
         let failed: HashSet<ContentKey> = failed.map(|(claim, _)| claim.image).collect();
-        let mut written = own.clone();
+        let mut by_mentor: Option<HashMap<ContentKey, Caption>> = None;
         if let Some(((mentor, bank), captioner)) = self.mentor.as_mut().zip(self.captioner) {
             let images = Vec::from_iter(
                 readable.iter().filter(|(key, _)| failed.contains(key)).map(|&(key, record)| (key, &record.image)),
             );
             bank.compute(context, &bank.missing(images.iter().copied()), drop)?;
             let keys: Vec<ContentKey> = images.iter().map(|&(key, _)| key).collect();
-            written = keys.iter().copied().zip(write(context, bank, captioner, mentor, &keys)?).collect();
+            by_mentor = Some(keys.iter().copied().zip(write(context, bank, captioner, mentor, &keys)?).collect());
         }
+        let written = by_mentor.as_ref().unwrap_or(&own);
         let offers = written.iter().filter(|(image, caption)| failed.contains(image) && !caption.cut_short);
         let offers: Vec<Claim> = offers.map(|(&image, caption)| claim(image, &caption.text)).collect();
         let fits = self.judge.fit_alone(context, &self.bank, &offers)?;

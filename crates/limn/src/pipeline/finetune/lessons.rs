@@ -6,7 +6,6 @@ use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::objective::answer::Answering;
 use crate::objective::pretrain::{Pretraining, Settings, Weights};
-use crate::objective::scst::SelfCritical;
 use crate::pipeline::photos::merge;
 use crate::pipeline::stages::{Stages, examples};
 use crate::recipe::{Recipe, Task};
@@ -50,12 +49,10 @@ pub fn learn_captions(stages: &Stages, model: &mut Model, schedule: Schedule) ->
 }
 
 pub fn learn_reward(stages: &Stages, model: &mut Model, schedule: Schedule) -> Result<()> {
-    let Stages { context, bank, data, run, .. } = stages;
+    let data = stages.data;
     let references = data.clean.iter().map(|photo| photo.record.texts.iter().map(|text| &text.text).collect());
     let reward = &Reward::new(&references.collect::<Vec<Vec<&String>>>());
-    let (samples, top_k) = (run.recipe.finetune.samples, run.recipe.finetune.top_k);
-    let objective = SelfCritical { device: &context.device, bank, style: &data.style, reward, samples, top_k };
     let examples = data.clean.iter().enumerate().map(|(index, photo)| Example { image: photo.key, texts: vec![index] });
     let examples: Vec<_> = examples.collect();
-    stages.fit(&Task::Scst.to_string(), model, objective, examples.iter().collect(), schedule)
+    stages.fit(&Task::Scst.to_string(), model, stages.self_critical(reward), examples.iter().collect(), schedule)
 }
