@@ -6,12 +6,14 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{Args, Parser, Subcommand, ValueEnum};
 use limn::recipe::Task;
-use limn_data::Benchmark;
+use limn_data::{Benchmark, Column, Shard};
+
+use crate::predictions::Format;
 
 /// Train a small captioner from a few clean captions, noisy text and unlabelled images.
 ///
-/// SRC is an image, a folder, a text file that lists images, a published data set's file (COCO, Karpathy, Visual
-/// Genome, VQA, GQA, NLVR2), or a manifest of JSON lines such as {"image": "dog.jpg", "caption": "A dog runs."}
+/// SRC is an image, a folder, a list of images, a CSV, TSV, JSON or Parquet file, a WebDataset tar, a published data
+/// set's file (COCO, Flickr, Karpathy, Visual Genome, VQA, GQA, NLVR2), or a manifest of JSON lines such as {"image": "dog.jpg", "caption": "A dog runs."}
 #[derive(Parser)]
 #[command(name = "limn", version)]
 pub struct Cli {
@@ -30,6 +32,9 @@ pub struct Global {
     /// Resolve the image paths in data set files against this folder
     #[arg(long, global = true, value_name = "DIR")]
     pub images: Option<PathBuf>,
+    /// Read KEY (image, caption, id, question, answer...) from the column or JSON key NAME
+    #[arg(long = "column", global = true, value_name = "KEY=NAME")]
+    pub columns: Vec<Column>,
     /// Worker threads [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
@@ -83,6 +88,8 @@ pub enum Command {
         sources: Vec<PathBuf>,
         #[command(flatten)]
         recipe: RecipeArgs,
+        #[command(flatten)]
+        share: ShareArgs,
     },
     /// Train every stage that there is data for; the same command again resumes
     #[command(
@@ -100,9 +107,11 @@ pub enum Command {
         /// Texts for each image
         #[arg(short = 'n', value_name = "K", default_value_t = 1)]
         count: usize,
-        /// Write COCO's result file in place of JSON lines
-        #[arg(long, conflicts_with = "count", value_parser = PossibleValuesParser::new(["coco"]).map(|_| Benchmark::Coco))]
-        format: Option<Benchmark>,
+        /// coco is COCO's result file, and txt a file beside each image [default: csv for a .csv, else jsonl]
+        #[arg(long, value_parser = format(&CAPTION_FORMATS))]
+        format: Option<Format>,
+        #[command(flatten)]
+        share: ShareArgs,
         #[command(flatten)]
         out: OutArgs,
     },
@@ -136,6 +145,24 @@ pub enum Command {
         #[arg(long, value_name = "SRC", required = true)]
         refs: Vec<PathBuf>,
     },
+}
+
+impl Command {
+    pub fn shard(&self) -> Option<Shard> {
+        match self {
+            Self::Features { share, .. } | Self::Caption { share, .. } | Self::Clean(CleanArgs { share, .. }) => {
+                share.shard
+            }
+            _ => None,
+        }
+    }
+}
+
+#[derive(Args)]
+pub struct ShareArgs {
+    /// Do only share I of N, as one job of an array
+    #[arg(long, value_name = "I/N")]
+    pub shard: Option<Shard>,
 }
 
 #[derive(Args)]
@@ -210,9 +237,9 @@ pub struct AskArgs {
     pub question: Option<String>,
     #[command(flatten)]
     pub model: ModelArgs,
-    /// Write that benchmark's result file in place of JSON lines
-    #[arg(long, conflicts_with = "question", value_parser = answer_format())]
-    pub format: Option<Benchmark>,
+    /// A benchmark's name gives its result file [default: csv for a .csv, else jsonl]
+    #[arg(long, value_parser = format(&ANSWER_FORMATS))]
+    pub format: Option<Format>,
     #[command(flatten)]
     pub out: OutArgs,
 }
@@ -221,12 +248,31 @@ fn task() -> impl TypedValueParser<Value = Task> {
     PossibleValuesParser::new(Task::NAMES).try_map(|name| name.parse())
 }
 
-fn answer_format() -> impl TypedValueParser<Value = Benchmark> {
-    PossibleValuesParser::new(["vqa", "gqa", "nlvr2"]).map(|name| match name.as_str() {
-        "vqa" => Benchmark::Vqa,
-        "gqa" => Benchmark::Gqa,
-        _ => Benchmark::Nlvr2,
-    })
+const CAPTION_FORMATS: [(&str, Format); 5] = [
+    ("jsonl", Format::JsonLines),
+    ("csv", Format::Csv),
+    ("coco", Format::Results(Benchmark::Coco)),
+    ("coco-captions", Format::CocoCaptions),
+    ("txt", Format::SideFiles),
+];
+const CLEAN_FORMATS: [(&str, Format); 5] = [
+    ("jsonl", Format::JsonLines),
+    ("csv", Format::Csv),
+    ("coco", Format::CocoCaptions),
+    ("coco-captions", Format::CocoCaptions),
+    ("txt", Format::SideFiles),
+];
+const ANSWER_FORMATS: [(&str, Format); 5] = [
+    ("jsonl", Format::JsonLines),
+    ("csv", Format::Csv),
+    ("vqa", Format::Results(Benchmark::Vqa)),
+    ("gqa", Format::Results(Benchmark::Gqa)),
+    ("nlvr2", Format::Results(Benchmark::Nlvr2)),
+];
+
+fn format(named: &'static [(&'static str, Format)]) -> impl TypedValueParser<Value = Format> {
+    let find = |name: String| named.iter().find(|known| known.0 == name).expect("clap has checked the name").1;
+    PossibleValuesParser::new(named.iter().map(|known| known.0)).map(find)
 }
 
 #[derive(Args)]
@@ -276,16 +322,21 @@ pub struct CleanArgs {
     /// Keep captions whose score, a log-odds, reaches this; higher is stricter
     #[arg(long, value_name = "SCORE", default_value_t = 0.0, allow_negative_numbers = true)]
     pub threshold: f64,
+    /// txt is a file beside each image [default: csv for a .csv, else jsonl]
+    #[arg(long, value_parser = format(&CLEAN_FORMATS))]
+    pub format: Option<Format>,
+    #[command(flatten)]
+    pub share: ShareArgs,
     #[command(flatten)]
     pub out: OutArgs,
 }
 
 #[derive(Args)]
 pub struct OutArgs {
-    /// Write to this file, as JSON lines unless a format is given
+    /// Write to this file; if the command is stopped, the same one again goes on
     #[arg(long, value_name = "FILE")]
     pub out: Option<PathBuf>,
-    /// Replace the file if it exists
-    #[arg(long, requires = "out")]
+    /// Replace the file, or the images' caption files, if they exist
+    #[arg(long)]
     pub overwrite: bool,
 }

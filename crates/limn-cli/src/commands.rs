@@ -5,12 +5,17 @@ use std::path::{Path, PathBuf};
 use limn::pipeline::{self, Basis, Captioner, CleanReport, FinetuneJob, Request, TrainJob, Trial};
 use limn::recipe::Task;
 use limn::{Context, Error, Event, Recipe, Result};
+use limn_data::Benchmark;
 use serde_json::json;
 
-use crate::args::{AskArgs, CleanArgs, Command, FinetuneArgs, ModelArgs, TrainArgs, WritingArgs};
+use crate::args::{AskArgs, CleanArgs, Command, FinetuneArgs, ModelArgs, OutArgs, TrainArgs, WritingArgs};
 use crate::output::Output;
-use crate::submission::Predictions;
+use crate::predictions::{Destination, Format, Predictions};
 use crate::tables;
+
+const CAPTION_COLUMNS: [&str; 6] = ["image", "id", "style", "caption", "confidence", "cut_short"];
+const ANSWER_COLUMNS: [&str; 6] = ["image", "second_image", "id", "question", "answer", "confidence"];
+const CLEAN_COLUMNS: [&str; 8] = ["image", "id", "original", "score", "action", "caption", "style", "reason"];
 
 pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
     let stdout = &mut Output::Stdout { json };
@@ -28,7 +33,7 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
             stdout.write(&report, tables::check)?;
             if report.images == 0 { Err(Error::Input("no image could be used".into())) } else { Ok(()) }
         }
-        Command::Features { sources, recipe } => {
+        Command::Features { sources, recipe, .. } => {
             let report =
                 pipeline::features(context, &Recipe::load(&recipe.recipe, &recipe.settings)?.features, &sources)?;
             stdout.write(&report, |report| format!("{} images, {} of them new", report.images, report.computed))
@@ -48,21 +53,29 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
             let run = pipeline::finetune(context, base, &FinetuneJob { task, data, validation: val, recipe, out })?;
             tables::write_stages(stdout, &run)
         }
-        Command::Caption { writing, count, format, out } => {
-            let (captioner, request) = prepare(&writing)?;
-            let mut output = Predictions::new(Output::open(json, out, &writing.sources)?, format);
-            captioner.caption(context, &writing.sources, &Request { count, ..request }, |line| {
-                output.write(&line, (&line.image, &line.id, &line.caption), tables::caption)
-            })?;
-            output.finish()
+        Command::Caption { writing, count, format, out: OutArgs { out, overwrite }, .. } => {
+            if count > 1 && format == Some(Format::Results(Benchmark::Coco)) {
+                return Err(Error::Usage(
+                    "COCO's result file has one caption an image; use --format coco-captions".into(),
+                ));
+            }
+            let ((captioner, request), inputs) = (prepare(&writing)?, &writing.sources);
+            let request = Request { count, skip_captioned: format == Some(Format::SideFiles) && !overwrite, ..request };
+            let destination = Destination { json, format, out, overwrite, inputs, columns: &CAPTION_COLUMNS };
+            let (mut output, mut journal) = Predictions::open(context, destination)?;
+            captioner.caption(context, inputs, &request, &mut journal, |line| output.write(&line, tables::caption))?;
+            output.finish(context, journal)
         }
-        Command::Ask(AskArgs { run, source, question, model, format, out }) => {
-            let (captioner, sources) = (open(&run, &model)?, [source]);
-            let mut output = Predictions::new(Output::open(json, out, &sources)?, format);
-            captioner.ask(context, &sources, question.as_deref(), |line| {
-                output.write(&line, (&line.image, &line.id, &line.answer), tables::answer)
-            })?;
-            output.finish()
+        Command::Ask(AskArgs { run, source, question, model, format, out: OutArgs { out, overwrite } }) => {
+            if question.is_some() && matches!(format, Some(Format::Results(_))) {
+                return Err(Error::Usage("a result file answers its benchmark's own questions; give no other".into()));
+            }
+            let (captioner, inputs) = (open(&run, &model)?, &[source]);
+            let destination = Destination { json, format, out, overwrite, inputs, columns: &ANSWER_COLUMNS };
+            let (mut output, mut journal) = Predictions::open(context, destination)?;
+            captioner
+                .ask(context, inputs, question.as_deref(), &mut journal, |line| output.write(&line, tables::answer))?;
+            output.finish(context, journal)
         }
         Command::Clean(args) => clean(context, args, json),
         Command::Eval { writing, allow_seen, task, shuffle_images } => {
@@ -84,25 +97,33 @@ fn open(run: &Path, ModelArgs { stage, extractor }: &ModelArgs) -> Result<Captio
 
 fn prepare(args: &WritingArgs) -> Result<(Captioner, Request)> {
     let captioner = open(&args.run, &args.model)?;
-    let Request { style, count, mut decoding, seed } = captioner.default_request();
+    let Request { style, count, mut decoding, seed, skip_captioned } = captioner.default_request();
     if let Some(beam) = args.beam {
         (decoding.beam, decoding.top_k) = (beam, 0);
     }
     decoding.top_k = args.top_k.unwrap_or(decoding.top_k);
     decoding.region_mask = args.region_mask.unwrap_or(decoding.region_mask);
-    let request =
-        Request { style: args.style.clone().unwrap_or(style), count, decoding, seed: args.seed.unwrap_or(seed) };
+    let request = Request {
+        style: args.style.clone().unwrap_or(style),
+        count,
+        decoding,
+        seed: args.seed.unwrap_or(seed),
+        skip_captioned,
+    };
     Ok((captioner, request))
 }
 
-fn clean(context: &Context, CleanArgs { source, run, model, threshold, out }: CleanArgs, json: bool) -> Result<()> {
+fn clean(context: &Context, args: CleanArgs, json: bool) -> Result<()> {
+    let CleanArgs { source, run, model, threshold, format, out: OutArgs { out, overwrite }, .. } = args;
     let captioner = run.map(|run| open(&run, &model)).transpose()?;
     let basis = captioner.as_ref().map_or(Basis::Siglip(model.extractor.as_deref()), Basis::Run);
-    let mut output = Output::open(json, out, std::slice::from_ref(&source))?;
+    let destination =
+        Destination { json, format, out, overwrite, inputs: std::slice::from_ref(&source), columns: &CLEAN_COLUMNS };
+    let (mut output, mut journal) = Predictions::open(context, destination)?;
     let CleanReport { kept, replaced, dropped } =
-        pipeline::clean(context, &source, basis, threshold, |line| output.write(&line, tables::cleaned))?;
+        pipeline::clean(context, &source, basis, threshold, &mut journal, |line| output.write(&line, tables::cleaned))?;
     (context.observer)(Event::Note(format!("captions: {kept} kept, {replaced} replaced, {dropped} dropped")));
-    output.finish()
+    output.finish(context, journal)
 }
 
 fn demo(context: &Context, output: &mut Output, out: Option<PathBuf>, seed: u64) -> Result<()> {

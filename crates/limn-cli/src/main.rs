@@ -3,8 +3,8 @@
 mod args;
 mod commands;
 mod output;
+mod predictions;
 mod progress;
-mod submission;
 mod tables;
 
 use std::num::NonZeroUsize;
@@ -12,6 +12,7 @@ use std::process::ExitCode;
 
 use clap::Parser;
 use limn::{Context, Error, Result};
+use limn_data::Reading;
 use limn_engine::{Device, Precision};
 
 use crate::args::{Cli, DeviceChoice, PrecisionChoice};
@@ -41,7 +42,8 @@ fn run(Cli { command, global }: Cli) -> Result<()> {
     };
     let progress = Progress::default();
     let observer = Box::new(move |event| progress.show(event));
-    let context = Context { device, cache_dir: limn_data::default_cache_dir()?, images_dir: global.images, observer };
+    let reading = Reading { images: global.images, columns: global.columns, shard: command.shard() };
+    let context = Context { device, reading, observer, ..Context::quiet(limn_data::default_cache_dir()?) };
     let pool = rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, NonZeroUsize::get)).build();
     let pool =
         pool.map_err(|error| Error::Usage(format!("cannot start the worker threads: {error}; lower --threads")))?;

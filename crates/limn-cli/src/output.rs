@@ -4,11 +4,10 @@ use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use atomic_write_file::AtomicWriteFile;
+use limn::pipeline::Run;
 use limn::{Error, Result};
 use limn_data::Source;
 use serde::Serialize;
-
-use crate::args::OutArgs;
 
 pub enum Output {
     Stdout { json: bool },
@@ -16,8 +15,8 @@ pub enum Output {
 }
 
 impl Output {
-    /// `inputs` are never written over, even on request.
-    pub fn open(json: bool, OutArgs { out, overwrite }: OutArgs, inputs: &[PathBuf]) -> Result<Self> {
+    /// `inputs` and the files of a run are never written over, even on request.
+    pub fn open(json: bool, out: Option<PathBuf>, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
         let Some(path) = out else { return Ok(Self::Stdout { json }) };
         if let Ok(existing) = path.canonicalize() {
             if inputs
@@ -25,6 +24,9 @@ impl Output {
                 .any(|input| Source::file_and_split(input).0.canonicalize().is_ok_and(|input| input == existing))
             {
                 return Err(Error::Usage(format!("--out {} is also an input; choose another file", path.display())));
+            }
+            if Run::is_part(&existing) {
+                return Err(Error::Usage(format!("--out {} is part of a run; choose another file", path.display())));
             }
             if !overwrite || !existing.is_file() {
                 return Err(Error::file(&path, "it exists; choose another --out, or replace a file with --overwrite"));

@@ -1,7 +1,6 @@
 //! The one path from an image file's bytes to pixels.
 
 use std::io::Cursor;
-use std::panic;
 
 use image::metadata::Orientation;
 use image::{DynamicImage, ImageDecoder, ImageError, ImageFormat, ImageReader, Limits, RgbImage};
@@ -12,6 +11,7 @@ use zune_jpeg::zune_core::options::DecoderOptions;
 
 use crate::Picture;
 use crate::limits::MAX_PIXELS;
+use crate::panics::surviving;
 
 /// Decodes a JPEG, PNG, WebP, TIFF, BMP or GIF, told apart by content, or gives the reason it cannot.
 ///
@@ -24,7 +24,7 @@ pub fn decode(bytes: &[u8]) -> Result<Picture, String> {
         .ok()
         .filter(ImageFormat::reading_enabled)
         .ok_or("not a JPEG, PNG, WebP, TIFF, BMP or GIF image")?;
-    let (mut image, orientation) = surviving_panics(|| match format {
+    let (mut image, orientation) = surviving(|| match format {
         ImageFormat::Jpeg => decode_jpeg(bytes),
         _ => decode_other(bytes, format),
     })?;
@@ -86,21 +86,4 @@ fn on_white(image: DynamicImage) -> Vec<u8> {
         rgb.extend([red, green, blue].map(blend));
     }
     rgb
-}
-
-/// One odd file must not end a job over a million.
-fn surviving_panics<T>(decode: impl FnOnce() -> Result<T, String> + panic::UnwindSafe) -> Result<T, String> {
-    panic::catch_unwind(decode).unwrap_or_else(|payload| {
-        let message = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
-        Err(format!("the decoder crashed: {}", message.unwrap_or("no cause given")))
-    })
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_panic_becomes_a_reason() {
-        let result = super::surviving_panics::<()>(|| panic!("bad table"));
-        assert_eq!(result.unwrap_err(), "the decoder crashed: bad table");
-    }
 }

@@ -1,14 +1,13 @@
 //! A detector's regions in the TSV files of bottom-up attention (6 columns) and of LXMERT (10), gzipped or not.
 
 use std::fs::File;
-use std::io::{BufRead, BufReader, Read};
 use std::path::Path;
 
 use base64::Engine;
 use base64::engine::general_purpose::STANDARD;
-use flate2::bufread::MultiGzDecoder;
 
-use crate::source::lines::Lines;
+use crate::lines::Lines;
+use crate::streams::unzipped;
 use crate::{Error, Rejection};
 
 /// One image's regions.
@@ -45,9 +44,7 @@ impl Labels {
 impl Detections {
     /// Streams a file's rows.
     pub fn read(path: &Path) -> Result<impl Iterator<Item = Result<Self, Rejection>> + use<>, Error> {
-        let mut file = BufReader::new(File::open(path).map_err(Error::reading(path))?);
-        let is_gzipped = file.fill_buf().map_err(Error::reading(path))?.starts_with(b"\x1f\x8b");
-        let reader: Box<dyn Read> = if is_gzipped { Box::new(MultiGzDecoder::new(file)) } else { Box::new(file) };
+        let (reader, _) = File::open(path).and_then(unzipped).map_err(Error::reading(path))?;
         let name = path.display().to_string();
         Ok(Lines::new(reader).map(move |line| {
             line.text().and_then(parse).map_err(|reason| Rejection { item: format!("{name}:{}", line.number), reason })

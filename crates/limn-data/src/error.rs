@@ -24,8 +24,8 @@ pub enum Error {
     MissingImageFolder { path: PathBuf },
 
     #[error(
-        "{path}:{line}: {problem}; give an image, a folder, a list with one image path a line, \
-         or a manifest with lines like {{\"image\": \"a.jpg\", \"caption\": \"a dog\"}}"
+        "{path}:{line}: {problem}. A source is an image, a folder, a list of images, a tar, \
+         or a CSV, JSON or Parquet file of images and captions"
     )]
     UnknownSource { path: PathBuf, line: usize, problem: String },
 

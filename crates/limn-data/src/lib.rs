@@ -6,26 +6,36 @@
 
 #![warn(missing_docs)]
 
+mod archive;
 mod atomic;
 mod decode;
 mod detections;
 mod error;
+mod export;
 mod key;
 pub mod limits;
+mod lines;
+mod names;
+mod panics;
 mod picture;
 mod record;
 pub mod scenes;
+pub mod side_files;
 mod source;
+mod spreadsheet;
 mod store;
+mod streams;
 mod submission;
 
+pub use archive::ImageReader;
 pub use atomic::{write_atomic, write_atomic_parts};
 pub use decode::decode;
 pub use detections::{Detections, Labels};
 pub use error::{Error, Rejection};
+pub use export::Export;
 pub use key::ContentKey;
 pub use picture::Picture;
-pub use record::{Grading, ImageRef, Record, Text, style};
-pub use source::{Source, id_text, split};
+pub use record::{Grading, Id, ImageRef, Record, Text, style};
+pub use source::{Column, Reading, Shard, Source, split};
 pub use store::{FeatureStore, default_cache_dir};
 pub use submission::{Benchmark, Entries};

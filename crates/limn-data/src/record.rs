@@ -1,12 +1,14 @@
 //! What every source yields: an image and its texts.
 
+use std::borrow::Cow;
 use std::path::PathBuf;
-use std::{fs, io};
+use std::{fmt, fs, io};
 
-use serde::{Serialize, Serializer};
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::Rejection;
-use crate::limits::MAX_IMAGE_BYTES;
+use crate::limits::{MAX_IMAGE_BYTES, image_too_large};
+use crate::names::{URL_REMEDY, is_url};
 
 /// The styles that a manifest's keys imply. A line's `style` key can name any other.
 pub mod style {
@@ -20,13 +22,6 @@ pub mod style {
     pub const STATEMENT: &str = "statement";
 }
 
-pub(crate) const URL_REMEDY: &str =
-    "limn downloads no images; fetch them with img2dataset (--output_format files) and give its output folder";
-
-pub(crate) fn is_url(name: &str) -> bool {
-    name.starts_with("http://") || name.starts_with("https://")
-}
-
 /// One line of a manifest or list, or one image of a folder. Several records may name the same image.
 #[derive(Clone, Debug, PartialEq, Serialize)]
 pub struct Record {
@@ -35,10 +30,10 @@ pub struct Record {
     pub image: ImageRef,
     /// The right-hand image of a pair, as in NLVR2.
     #[serde(skip_serializing_if = "Option::is_none", serialize_with = "name_only")]
-    pub second_image: Option<ImageRef>,
-    /// The line's `id`: a string or a number.
+    pub second_image: Option<Box<ImageRef>>,
+    /// The line's `id`.
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<serde_json::Value>,
+    pub id: Option<Id>,
     /// Captions, then region phrases, then the question. Empty for an unlabelled image.
     pub texts: Vec<Text>,
 }
@@ -51,12 +46,30 @@ impl Record {
 
     /// Its image, and the second if it has one.
     pub fn images(&self) -> impl Iterator<Item = &ImageRef> {
-        [&self.image].into_iter().chain(&self.second_image)
+        [&self.image].into_iter().chain(self.second_image.as_deref())
     }
 }
 
-fn name_only<S: Serializer>(image: &Option<ImageRef>, serializer: S) -> Result<S::Ok, S::Error> {
+fn name_only<S: Serializer>(image: &Option<Box<ImageRef>>, serializer: S) -> Result<S::Ok, S::Error> {
     image.as_ref().map(|image| &image.name).serialize(serializer)
+}
+
+/// What a data set calls a record. It is shown without JSON's quotes, so that `7` and `"7"` look the same.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(untagged)]
+#[allow(missing_docs, reason = "JSON's own types")]
+pub enum Id {
+    Number(serde_json::Number),
+    Text(Box<str>),
+}
+
+impl fmt::Display for Id {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Number(number) => number.fmt(f),
+            Self::Text(text) => text.fmt(f),
+        }
+    }
 }
 
 /// A caption, region phrase or question.
@@ -65,7 +78,7 @@ pub struct Text {
     /// The words as written. Never blank.
     pub text: String,
     /// One of [`style`], or the user's own.
-    pub style: String,
+    pub style: Cow<'static, str>,
     /// A question's answer.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub answer: Option<String>,
@@ -80,7 +93,9 @@ pub struct Text {
 impl Text {
     /// Words with no answer and no box.
     pub fn new(text: impl Into<String>, style: &str) -> Self {
-        Self { text: text.into(), style: style.into(), answer: None, bounds: None, grading: None }
+        let usual = [style::CAPTION, style::DENSE, style::QUESTION].into_iter().find(|usual| *usual == style);
+        let style = usual.map_or_else(|| style.to_owned().into(), Cow::Borrowed);
+        Self { text: text.into(), style, answer: None, bounds: None, grading: None }
     }
 }
 
@@ -115,13 +130,13 @@ pub struct ImageRef {
     /// The path as the user wrote it.
     #[serde(rename = "image")]
     pub name: String,
-    /// The resolved, absolute path, with symbolic links left as they are.
+    /// The resolved, absolute path, with symbolic links left as they are. It may lead into an archive.
     #[serde(skip)]
     pub path: PathBuf,
 }
 
 impl ImageRef {
-    /// The image's undecoded bytes.
+    /// The undecoded bytes of the image's own file. [`crate::ImageReader`] looks in archives too.
     pub fn read(&self) -> Result<Vec<u8>, Rejection> {
         let reject = |reason: String| Rejection::of_file(&self.path, reason);
         let unreadable = |cause: io::Error| match cause.kind() {
@@ -135,7 +150,7 @@ impl ImageRef {
             return Err(reject("not a regular file".into()));
         }
         if metadata.len() > MAX_IMAGE_BYTES {
-            return Err(reject(format!("the file is larger than the limit of {} MiB", MAX_IMAGE_BYTES >> 20)));
+            return Err(reject(image_too_large()));
         }
         fs::read(&self.path).map_err(unreadable)
     }

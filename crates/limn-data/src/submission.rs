@@ -6,7 +6,7 @@ use std::path::Path;
 use serde_json::{Value, json};
 
 use crate::Error;
-use crate::source::lines::Lines;
+use crate::lines::Lines;
 use crate::source::{document, id_text};
 
 /// Whose result file it is.
@@ -33,12 +33,12 @@ impl Benchmark {
     ];
 
     /// What comes before the entries, between two of them, and after the last.
-    pub fn frame(self) -> [&'static str; 3] {
+    pub(crate) fn frame(self) -> [&'static str; 3] {
         if self == Self::Nlvr2 { ["", "\n", "\n"] } else { ["[\n", ",\n", "\n]\n"] }
     }
 
     /// One entry, or why the file cannot hold it.
-    pub fn entry(self, id: &Value, text: &str) -> Result<String, String> {
+    pub(crate) fn entry(self, id: &Value, text: &str) -> Result<String, String> {
         let name = id_text(id);
         match Self::JSON_KEYS.iter().find(|keys| keys.0 == self) {
             Some(&(Self::Gqa, id_key, text_key)) => Ok(json!({ id_key: name, text_key: text }).to_string()),

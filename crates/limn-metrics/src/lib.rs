@@ -16,11 +16,13 @@ mod fluency;
 mod gram_map;
 mod references;
 mod rouge;
+mod spacing;
 mod tokenize;
 mod vqa;
 
 pub use bootstrap::{Interval, paired_bootstrap};
 pub use fluency::{Fluency, is_bad_ending};
 pub use references::{References, Reward, Scores};
+pub use spacing::is_unspaced;
 pub use tokenize::tokenize;
 pub use vqa::{vqa_accuracy, vqa_credit};

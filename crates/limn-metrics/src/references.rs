@@ -6,7 +6,7 @@ use crate::bleu::BleuCounts;
 use crate::caption::{Caption, TokenIds, Vocabulary};
 use crate::cider::Cider;
 use crate::rouge::rouge_l;
-use crate::tokenize;
+use crate::spacing::Spacing;
 
 /// Papers print every score a hundred times larger than its definition gives.
 const PAPER_SCALE: f64 = 100.0;
@@ -31,6 +31,7 @@ pub struct References {
     vocabulary: Vocabulary,
     images: Vec<Vec<Caption>>,
     cider: Cider,
+    spacing: Spacing,
 }
 
 impl References {
@@ -39,17 +40,21 @@ impl References {
     /// # Panics
     /// If an image has no reference.
     pub fn new<S: AsRef<str> + Sync>(per_image: &[Vec<S>]) -> References {
-        Self::tokenized_by(per_image, tokenize)
+        Self::tokenized_by(per_image, Spacing::tokenize)
     }
 
-    fn tokenized_by<S: AsRef<str> + Sync>(per_image: &[Vec<S>], tokenize: fn(&str) -> Vec<String>) -> References {
+    fn tokenized_by<S: AsRef<str> + Sync>(
+        per_image: &[Vec<S>],
+        tokenize: fn(Spacing, &str) -> Vec<String>,
+    ) -> References {
         if let Some(image) = per_image.iter().position(Vec::is_empty) {
             panic!("image {image} has no reference caption");
         }
+        let spacing = Spacing::of(per_image.iter().map(|texts| texts[0].as_ref()));
         // Each part numbers its own words, so that only its distinct ones need a number from the whole.
         let parts = per_image.par_chunks(IMAGES_PER_PART).map(|images| {
             let mut own = Vocabulary::default();
-            let mut intern = |text: &S| TokenIds::new(&tokenize(text.as_ref()), |word| own.intern(word));
+            let mut intern = |text: &S| TokenIds::new(&tokenize(spacing, text.as_ref()), |word| own.intern(word));
             (images.iter().map(|texts| texts.iter().map(&mut intern).collect()).collect::<Vec<Vec<_>>>(), own)
         });
         let (parts, mut vocabulary): (Vec<_>, _) = (parts.collect(), Vocabulary::default());
@@ -60,7 +65,7 @@ impl References {
                 .map(move |own| own.into_iter().map(|ids| Caption::new(ids.renumbered(&numbers))).collect())
         });
         let images: Vec<Vec<Caption>> = images.collect();
-        References { vocabulary, cider: Cider::new(&images), images }
+        References { vocabulary, cider: Cider::new(&images), images, spacing }
     }
 
     /// Scores one candidate for each image, in the order of the references. No images score 0.
@@ -85,13 +90,18 @@ impl References {
         }
     }
 
+    /// Whether the references are written without spaces, as Japanese is, and so are scored by characters.
+    pub fn is_by_character(&self) -> bool {
+        self.spacing == Spacing::Unspaced
+    }
+
     fn candidate(&self, tokens: &[String]) -> Caption {
         let mut unseen = Vocabulary::default();
         Caption::new(TokenIds::new(tokens, |word| self.vocabulary.intern_beside(word, &mut unseen)))
     }
 
     fn score_image(&self, image: usize, text: &str) -> ImageScores {
-        let candidate = self.candidate(&tokenize(text));
+        let candidate = self.candidate(&self.spacing.tokenize(text));
         let references = &self.images[image];
         ImageScores {
             bleu: BleuCounts::of(&candidate, references),
@@ -114,14 +124,15 @@ impl Reward {
 
     /// From 0 to 10. A text that has not `ended` lacks the last word of every reference.
     pub fn of(&self, image: usize, text: &str, ended: bool) -> f64 {
-        let candidate = self.0.candidate(&if ended { tokenize_with_end(text) } else { tokenize(text) });
+        let tokenize = if ended { tokenize_with_end } else { Spacing::tokenize };
+        let candidate = self.0.candidate(&tokenize(self.0.spacing, text));
         self.0.cider.score(image, &candidate, &self.0.images[image])
     }
 }
 
 /// Tokens are in lower case, so no text can spell this one.
-fn tokenize_with_end(text: &str) -> Vec<String> {
-    let mut tokens = tokenize(text);
+fn tokenize_with_end(spacing: Spacing, text: &str) -> Vec<String> {
+    let mut tokens = spacing.tokenize(text);
     tokens.push("END".into());
     tokens
 }

@@ -2,7 +2,7 @@
 
 use std::path::PathBuf;
 
-use limn_data::Rejection;
+use limn_data::{ImageReader, Reading, Rejection};
 use limn_engine::Device;
 
 /// Something a job reports while it runs.
@@ -24,15 +24,17 @@ pub struct Context {
     pub device: Device,
     /// Where features are kept between runs.
     pub cache_dir: PathBuf,
-    /// The folder that image paths in data set files resolve against, in place of the file's own.
-    pub images_dir: Option<PathBuf>,
+    /// How sources are read.
+    pub reading: Reading,
+    pub images: ImageReader,
     pub observer: Box<dyn Fn(Event) + Send + Sync>,
 }
 
 impl Context {
     /// The fastest device, and nobody listening.
     pub fn quiet(cache_dir: PathBuf) -> Self {
-        Self { device: Device::fastest(), cache_dir, images_dir: None, observer: Box::new(drop) }
+        let (reading, images) = (Reading::default(), ImageReader::new(cache_dir.clone()));
+        Self { device: Device::fastest(), cache_dir, reading, images, observer: Box::new(drop) }
     }
 
     pub(crate) fn note(&self, text: impl Into<String>) {

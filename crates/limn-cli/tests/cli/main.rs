@@ -3,9 +3,12 @@
 mod captions;
 mod demo;
 mod finetuning;
+mod leaks;
 mod mentor;
 mod mistakes;
 mod noise;
+mod odd_jobs;
+mod outputs;
 mod paper;
 mod stored;
 mod support;

@@ -43,6 +43,21 @@ fn the_mentor_teaches_a_small_model_and_can_be_used_itself() {
 }
 
 #[test]
+fn with_ample_clean_images_the_mentor_captions_those() {
+    let folder = Folder::with_scenes();
+    folder.add_tiny_models();
+    let train = |out: &str, settings: &str| {
+        let command = format!(
+            "train --clean data/clean.jsonl --val data/val.jsonl --out {out} {QUICK} --set mentor.model=smolvlm"
+        );
+        strings(&folder.json(&format!("{command} --set mentor.ample_clean=50 {settings}")), "stage").join(" ")
+    };
+    assert_eq!(train("few", ""), "teacher");
+    assert_eq!(train("ample", "--set mentor.most_clean=20"), "teacher mentor mentored");
+    assert!(folder.path("ample/stages/mentor/labels.jsonl").exists());
+}
+
+#[test]
 fn a_run_that_is_killed_in_the_mentors_stages_ends_like_an_unbroken_one() {
     let folder = Folder::with_scenes();
     folder.add_tiny_models();

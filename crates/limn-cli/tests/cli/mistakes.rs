@@ -57,10 +57,27 @@ fn a_wrong_stage_style_or_extractor_and_a_damaged_model_are_refused() {
     folder.add_tiny_models();
     folder.assert_fails("caption run data/test.jsonl --extractor siglip", 1, "was trained on features from sketch");
 
+    let card = String::from_utf8(folder.read("run/stages/teacher/model.json")).unwrap();
+    folder.write("run/stages/teacher/model.json", card.replace("circle", "circus"));
+    folder.assert_fails("caption run data/test.jsonl", 1, "model.json: it is damaged");
+    folder.write("run/stages/teacher/model.json", card);
     let mut weights = folder.read("run/stages/teacher/model.safetensors");
     *weights.last_mut().unwrap() ^= 1;
     folder.write("run/stages/teacher/model.safetensors", weights);
     folder.assert_fails("caption run data/test.jsonl", 1, "damaged");
+}
+
+#[test]
+fn a_damaged_checkpoint_is_never_trained_on() {
+    let folder = Folder::with_scenes();
+    let train = format!("train --clean data/clean.jsonl --out run {QUICK} --set train.min_steps=1000");
+    let checkpoint = "run/stages/teacher/unfinished/checkpoint.safetensors";
+    assert!(folder.kill_when(&train, || folder.path(checkpoint).exists()));
+    let mut bytes = folder.read(checkpoint);
+    let middle = bytes.len() / 2;
+    bytes[middle] ^= 1;
+    folder.write(checkpoint, bytes);
+    assert!(folder.output(&train).1.contains("checkpoint.safetensors: it is damaged"));
 }
 
 #[test]

@@ -87,16 +87,22 @@ impl Folder {
         json_lines(&output.stdout)
     }
 
+    /// Whether the command was still running when its time came.
+    pub fn kill_when(&self, arguments: &str, is_time: impl Fn() -> bool) -> bool {
+        let mut child = self.command(arguments).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
+        while !is_time() && child.try_wait().unwrap().is_none() {
+            std::thread::sleep(Duration::from_millis(1));
+        }
+        child.kill().unwrap();
+        child.wait().unwrap().code().is_none()
+    }
+
     /// `train` gives the command for a run's folder. It is killed as each of `files` appears under `stages/`.
     pub fn assert_survives_kills(&self, train: fn(&str) -> String, files: &[&str]) {
         let stages = self.json(&train("whole"));
         for file in files {
-            let mut child = self.command(&train("broken")).stdout(Stdio::null()).stderr(Stdio::null()).spawn().unwrap();
-            while !self.path("broken/stages").join(file).exists() && child.try_wait().unwrap().is_none() {
-                std::thread::sleep(Duration::from_millis(1));
-            }
-            child.kill().unwrap();
-            assert!(!child.wait().unwrap().success(), "the run ended before {file} appeared");
+            let has_appeared = || self.path("broken/stages").join(file).exists();
+            assert!(self.kill_when(&train("broken"), has_appeared), "the run ended before {file} appeared");
         }
         assert_eq!(self.json(&train("broken")), stages);
         let weights = strings(&stages, "stage").into_iter().map(|stage| format!("stages/{stage}/model.safetensors"));

@@ -1,5 +1,6 @@
 //! A whole-file JSON document, an item at a time, so that a gigabyte of it is never held as JSON values.
 
+use std::cell::Cell;
 use std::fmt;
 use std::fs::File;
 use std::io::BufReader;
@@ -8,18 +9,28 @@ use std::path::Path;
 use serde::de::{DeserializeSeed, Deserializer, MapAccess, SeqAccess, Visitor};
 use serde_json::Value;
 
-use super::lines::decoded;
 use crate::Error;
+use crate::limits::MAX_LINE_BYTES;
+use crate::lines::decoded;
+use crate::streams::{Metered, unzipped};
 
 /// The keys of a top-level object whose lists are walked.
-const LISTS: [&str; 3] = ["images", "annotations", "questions"];
+const LISTS: [&str; 4] = ["images", "annotations", "questions", "data"];
 
 /// Gives `each` the items of a top-level list, under the key `""`; or those of a top-level object, under their keys.
 pub(crate) fn walk(path: &Path, mut each: impl FnMut(&str, Value)) -> Result<(), Error> {
-    let file = File::open(path).map_err(Error::reading(path))?;
-    let mut json = serde_json::Deserializer::from_reader(BufReader::new(decoded(file)));
+    let (file, _) = File::open(path).and_then(unzipped).map_err(Error::reading(path))?;
+    let left = &Cell::new(MAX_LINE_BYTES as u64);
+    let mut json = serde_json::Deserializer::from_reader(BufReader::new(Metered { reader: decoded(file), left }));
+    let mut each = |key: &str, item| {
+        left.set(MAX_LINE_BYTES as u64);
+        each(key, item);
+    };
     let walked = Items { key: "", each: &mut each }.deserialize(&mut json).and_then(|()| json.end());
-    walked.map_err(|error| Error::Layout { path: path.to_owned(), problem: format!("not valid JSON: {error}") })
+    walked.map_err(|error| {
+        let problem = if error.is_io() { error.to_string() } else { format!("not valid JSON: {error}") };
+        Error::Layout { path: path.to_owned(), problem }
+    })
 }
 
 struct Items<'a> {

@@ -4,16 +4,14 @@ use std::slice;
 
 use serde_json::Value;
 
-use crate::limits::MAX_TEXT_BYTES;
+use crate::Id;
+use crate::limits::within_text_limit;
 
 /// The string in `value`, or `None` if it is null or blank. `key` is its name in a message.
 pub(super) fn words(value: &Value, key: &str) -> Result<Option<String>, String> {
     match value {
         Value::Null => Ok(None),
-        Value::String(text) if text.len() > MAX_TEXT_BYTES => {
-            Err(format!("`{key}` is longer than the limit of {} KiB", MAX_TEXT_BYTES >> 10))
-        }
-        Value::String(text) => Ok((!text.trim().is_empty()).then(|| text.clone())),
+        Value::String(text) => Ok((!within_text_limit(text, key)?.trim().is_empty()).then(|| text.clone())),
         _ => Err(format!("`{key}` must hold text")),
     }
 }
@@ -32,15 +30,16 @@ pub(super) fn answer(value: &Value) -> Result<Option<String>, String> {
 }
 
 /// The value of the first of `keys` that the item has.
-pub(super) fn id(item: &Value, keys: &[&str]) -> Result<Option<Value>, String> {
+pub(super) fn id(item: &Value, keys: &[&str]) -> Result<Option<Id>, String> {
     match keys.iter().map(|key| (key, &item[key])).find(|(_, value)| !value.is_null()) {
         None => Ok(None),
-        Some((_, id @ (Value::String(_) | Value::Number(_)))) => Ok(Some(id.clone())),
+        Some((key, Value::String(text))) => Ok(Some(Id::Text(within_text_limit(text, key)?.into()))),
+        Some((_, Value::Number(number))) => Ok(Some(Id::Number(number.clone()))),
         Some((key, _)) => Err(format!("`{key}` must be a string or a number")),
     }
 }
 
-pub(super) fn required_id(item: &Value, keys: &[&str]) -> Result<Value, String> {
+pub(super) fn required_id(item: &Value, keys: &[&str]) -> Result<Id, String> {
     id(item, keys)?.ok_or_else(|| format!("it has no `{}`", keys[0]))
 }
 

@@ -1,10 +1,10 @@
-//! One item of the native manifest.
+//! One item of the native manifest, after [`super::columns`] has gathered its captions under `captions`.
 
 use serde_json::Value;
 
 use super::fields::{self, one_or_many, words};
 use super::resolve::Resolver;
-use crate::{Grading, Record, Text, style};
+use crate::{Grading, ImageRef, Record, Text, style};
 
 /// The item's record, or the reason to reject it.
 pub(super) fn record(line: &Value, resolver: &Resolver) -> Result<Record, String> {
@@ -12,12 +12,21 @@ pub(super) fn record(line: &Value, resolver: &Resolver) -> Result<Record, String
         return Err("not a JSON object".into());
     }
     let image = resolver.resolve(&words(&line["image"], "image")?.ok_or("the line has no `image`")?)?;
-    let second_image = words(&line["second_image"], "second_image")?.map(|name| resolver.resolve(&name)).transpose()?;
-    let id = fields::id(line, &["id"])?;
+    record_of(image, line, resolver)
+}
+
+/// The same, for an item whose image is known.
+pub(super) fn record_of(image: ImageRef, line: &Value, resolver: &Resolver) -> Result<Record, String> {
+    let second_image = words(&line["second_image"], "second_image")?.map(|name| resolver.resolve(&name).map(Box::new));
+    let texts = texts(line, second_image.is_some())?;
+    Ok(Record { image, second_image: second_image.transpose()?, id: fields::id(line, &["id"])?, texts })
+}
+
+pub(super) fn texts(line: &Value, is_pair: bool) -> Result<Vec<Text>, String> {
     let mut texts = captions(line)?;
     texts.extend(regions(line)?);
-    texts.extend(question(line, if second_image.is_some() { style::STATEMENT } else { style::QUESTION })?);
-    Ok(Record { image, second_image, id, texts })
+    texts.extend(question(line, if is_pair { style::STATEMENT } else { style::QUESTION })?);
+    Ok(texts)
 }
 
 pub(super) fn parse_json(line: &str) -> Result<Value, String> {
@@ -27,13 +36,8 @@ pub(super) fn parse_json(line: &str) -> Result<Value, String> {
 
 fn captions(line: &Value) -> Result<Vec<Text>, String> {
     let style = words(&line["style"], "style")?.unwrap_or_else(|| style::CAPTION.into());
-    let mut texts = Vec::new();
-    for key in ["caption", "captions"] {
-        for caption in one_or_many(&line[key]) {
-            texts.extend(words(caption, key)?.map(|text| Text::new(text, &style)));
-        }
-    }
-    Ok(texts)
+    let captions = one_or_many(&line["captions"]).iter().filter_map(|caption| words(caption, "caption").transpose());
+    captions.map(|text| Ok(Text::new(text?, &style))).collect()
 }
 
 pub(super) fn regions(line: &Value) -> Result<Vec<Text>, String> {

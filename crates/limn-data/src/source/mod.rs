@@ -1,25 +1,31 @@
 //! Streams of records. Each format is a module that makes an iterator, and [`Source::open`] picks among them.
 
+mod columns;
 mod detect;
 pub(crate) mod document;
 mod fields;
+mod file;
 mod folder;
-pub(crate) mod lines;
 mod manifest;
+mod parquet;
 mod published;
 mod resolve;
+mod rows;
+mod shard;
+mod table;
+mod webdataset;
 
-use std::fs::{self, File};
-use std::io::{self, Cursor, Read};
-use std::path::{self, Path};
-use std::{fmt, iter};
+use std::path::{Path, PathBuf};
+use std::{fmt, fs, io};
 
-use self::detect::TextFormat;
-use self::lines::Lines;
-pub use self::published::id_text;
-use self::published::nlvr2;
-use self::resolve::Resolver;
-use crate::{Error, ImageRef, Record, Rejection, Text, style};
+pub use self::columns::Column;
+use self::folder::Folder;
+pub(crate) use self::published::id_text;
+pub use self::shard::Shard;
+use crate::{Error, Record, Rejection};
+
+/// How many lines decide a text file's format. More than one, so that a bad first line costs only itself.
+const PROBED_LINES: usize = 32;
 
 type Item = Result<Record, Rejection>;
 
@@ -39,49 +45,51 @@ pub mod split {
 ///
 /// A bad item comes out as a [`Rejection`] and the stream goes on. Images are not opened, so a record's image may be
 /// missing or damaged.
-pub struct Source(Box<dyn Iterator<Item = Item> + Send>);
+pub struct Source {
+    items: Box<dyn Iterator<Item = Item> + Send>,
+    /// A choice among its columns that the user should hear of.
+    pub remark: Option<String>,
+}
+
+/// What the user says of the sources' layout.
+#[derive(Clone, Debug, Default)]
+pub struct Reading {
+    /// The folder that relative image paths resolve against. Without it, the file's folder and then its `images/`.
+    pub images: Option<PathBuf>,
+    /// Used in every source that has them, ahead of the usual names.
+    pub columns: Vec<Column>,
+    /// Only this share of each source is read.
+    pub shard: Option<Shard>,
+}
 
 impl Source {
-    /// Opens `path` as whatever its content shows it to be.
-    ///
-    /// Relative image paths in a data set file resolve against `images` if it is given, and otherwise against the
-    /// file's folder and then that folder's `images/`.
+    fn new(items: impl Iterator<Item = Item> + Send + 'static, remark: Option<String>) -> Self {
+        Self { items: Box::new(items), remark }
+    }
+
+    /// Opens `path` as whatever its content shows it to be. `images` is as in [`Reading`].
     pub fn open(path: &Path, images: Option<&Path>) -> Result<Self, Error> {
-        Self::open_split(path, images, split::ALL)
+        Self::open_split(path, &Reading { images: images.map(Path::to_owned), ..Reading::default() }, split::ALL)
     }
 
     /// As [`Self::open`]. Of a file that holds several splits, only `usual` is read, or the one that the path names
     /// as in `dataset.json#val`.
-    pub fn open_split(path: &Path, images: Option<&Path>, usual: &str) -> Result<Self, Error> {
+    pub fn open_split(path: &Path, reading: &Reading, usual: &str) -> Result<Self, Error> {
+        let (Self { items, remark }, shard) = (Self::open_whole(path, reading, usual)?, reading.shard);
+        Ok(Self::new(items.filter(move |item| shard.is_none_or(|shard| shard.has(item))), remark))
+    }
+
+    fn open_whole(path: &Path, reading: &Reading, usual: &str) -> Result<Self, Error> {
         let (path, named) = Self::file_and_split(path);
         let metadata = fs::metadata(path).map_err(|cause| match cause.kind() {
             io::ErrorKind::NotFound => Error::MissingSource { path: path.to_owned() },
             _ => Error::reading(path)(cause),
         })?;
         if metadata.is_dir() {
-            return Ok(Self(Box::new(folder::records(path)?)));
+            return Folder::open(path, reading);
         }
-
-        let mut file = File::open(path).map_err(Error::reading(path))?;
-        let mut head = Vec::new();
-        file.by_ref().take(detect::HEAD_BYTES).read_to_end(&mut head).map_err(Error::reading(path))?;
+        let (source, splits) = file::open(path, reading, named.unwrap_or(usual))?;
         let refuse = |problem: String| Err(Error::Layout { path: path.to_owned(), problem });
-        if detect::has_image_extension(path) || detect::starts_like_image(&head) {
-            let name = path.display().to_string();
-            let path = path::absolute(path).map_err(Error::reading(path))?;
-            return Ok(Self(Box::new(iter::once(Ok(Record::unlabelled(ImageRef { name, path }))))));
-        }
-        // Putting the head back, where a seek would do for a file, lets a pipe be a source too.
-        let (mut lines, resolver) = (Lines::new(Cursor::new(head).chain(file)), Resolver::new(path, images)?);
-        let (format, first_lines) = detect::text_format(path, &mut lines, &resolver)?;
-        let (source, splits) = match format {
-            Some(format) => (Self::from_lines(path, format, first_lines.into_iter().chain(lines), resolver), [].into()),
-            None if !metadata.is_file() => return refuse("a JSON document must be a file, not a pipe".into()),
-            None => {
-                let (items, splits) = published::read(path, &resolver, named.unwrap_or(usual))?;
-                (Self(Box::new(items.into_iter())), splits)
-            }
-        };
         match named.unwrap_or(usual) {
             wanted if wanted == split::ALL || splits.iter().any(|own| published::is_in(own, wanted)) => Ok(source),
             _ if splits.is_empty() && named.is_none() => Ok(source),
@@ -100,38 +108,20 @@ impl Source {
             _ => (path, None),
         }
     }
-
-    fn from_lines(
-        path: &Path,
-        format: TextFormat,
-        lines: impl Iterator<Item = lines::Line> + Send + 'static,
-        resolver: Resolver,
-    ) -> Self {
-        let file = path.display().to_string();
-        Self(Box::new(lines.map(move |line| {
-            let record = line.text().and_then(|text| match format {
-                TextFormat::List => resolver.resolve(text).map(Record::unlabelled),
-                TextFormat::Manifest => manifest::record(&manifest::parse_json(text)?, &resolver),
-                TextFormat::Nlvr2 => nlvr2::record(&manifest::parse_json(text)?, &resolver),
-                TextFormat::CaptionThenImage => caption_then_image(text, &resolver),
-            });
-            record.map_err(|reason| Rejection { item: format!("{file}:{}", line.number), reason })
-        })))
-    }
-}
-
-/// A row of Conceptual Captions. Quotes are part of the caption.
-fn caption_then_image(row: &str, resolver: &Resolver) -> Result<Record, String> {
-    let (caption, image) = row.rsplit_once('\t').ok_or("expected a caption, a tab and an image")?;
-    let caption = fields::words(&caption.into(), "caption")?.map(|text| Text::new(text, style::CAPTION));
-    Ok(Record { texts: Vec::from_iter(caption), ..Record::unlabelled(resolver.resolve(image.trim())?) })
 }
 
 impl Iterator for Source {
     type Item = Item;
 
     fn next(&mut self) -> Option<Self::Item> {
-        self.0.next()
+        let mut item = self.items.next()?;
+        // Callers hold millions of these.
+        if let Ok(Record { image, texts, .. }) = &mut item {
+            texts.shrink_to_fit();
+            image.name.shrink_to_fit();
+            image.path.shrink_to_fit();
+        }
+        Some(item)
     }
 }
 

@@ -2,8 +2,11 @@
 
 use std::path::{self, Path, PathBuf};
 
-use crate::limits::MAX_TEXT_BYTES;
+use crate::limits::within_text_limit;
 use crate::{Error, ImageRef};
+
+/// The usual name, and those that Flickr's archives unpack to.
+const IMAGE_FOLDERS: [&str; 5] = ["images", "Images", "Flicker8k_Dataset", "flickr30k-images", "flickr30k_images"];
 
 pub(super) struct Resolver {
     /// Absolute folders, in the order they are tried. Never empty.
@@ -20,7 +23,8 @@ impl Resolver {
             None => {
                 let mut folder = path::absolute(file).map_err(Error::reading(file))?;
                 folder.pop();
-                vec![folder.clone(), folder.join("images")]
+                let inside = IMAGE_FOLDERS.iter().map(|name| folder.join(name)).filter(|inside| inside.is_dir());
+                [folder.clone()].into_iter().chain(inside).collect()
             }
         };
         Ok(Self { parent: folders[0].parent().filter(|_| images.is_none()).map(Path::to_owned), folders })
@@ -34,16 +38,16 @@ impl Resolver {
 
     /// A missing image gets the first path that was tried: scoring captions needs no images.
     pub fn resolve(&self, name: &str) -> Result<ImageRef, String> {
-        self.resolve_among(&[name], &[])
+        // A table often gives only an image's stem.
+        let extensions = ["jpg", "png"].into_iter().filter(|_| Path::new(name).extension().is_none());
+        let names = [name.into()].into_iter().chain(extensions.map(|extension| format!("{name}.{extension}")));
+        self.resolve_among(&Vec::<String>::from_iter(names), &[])
     }
 
     /// The first of `names` that is there, directly or in one of `subfolders`; if none is, the first.
     /// A data set's archives often unpack beside the folder of its annotations, so that is looked in too.
     pub fn resolve_among(&self, names: &[impl AsRef<str>], subfolders: &[&str]) -> Result<ImageRef, String> {
-        let name = names[0].as_ref();
-        if name.len() > MAX_TEXT_BYTES {
-            return Err(format!("the image path is longer than the limit of {} KiB", MAX_TEXT_BYTES >> 10));
-        }
+        let name = within_text_limit(names[0].as_ref(), "image")?;
         let roots = || self.folders.iter().map(PathBuf::as_path).chain(self.parent.as_deref());
         let found = names.iter().map(AsRef::as_ref).find_map(|name| {
             let mut inside =

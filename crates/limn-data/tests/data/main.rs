@@ -1,11 +1,13 @@
 //! Tests of the public API. They make their own inputs, and share one binary to keep linking quick.
 
+mod archives;
 mod files;
 mod images;
 mod published;
 mod scenes;
 mod sources;
 mod store;
+mod tables;
 
 use proptest::test_runner::{Config, RngSeed};
 

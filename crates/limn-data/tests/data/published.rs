@@ -1,7 +1,7 @@
 use std::path::Path;
 
 use base64::Engine;
-use limn_data::{Benchmark, Detections, Grading, Labels, Record, Source};
+use limn_data::{Benchmark, Detections, Export, Grading, Labels, Record, Source};
 use serde_json::{Value, json};
 use tempfile::tempdir;
 
@@ -28,7 +28,11 @@ fn coco_joins_captions_by_id_however_the_file_is_saved() {
     });
     let pretty = serde_json::to_string_pretty(&document).unwrap();
     let utf16: Vec<u8> = format!("\u{feff}{pretty}").encode_utf16().flat_map(u16::to_le_bytes).collect();
-    let padded = document.to_string().replacen("{}", &format!("\"{}\"", "x".repeat(17 << 20)), 1);
+    let padded = document.to_string().replacen(
+        "\"info\":",
+        &(format!("\"x\":\"{}\",", "x".repeat(1 << 20)).repeat(17) + "\"info\":"),
+        1,
+    );
     let broken_up = document.to_string().replace("[{", "[\r\n{");
     let dir = tempdir().unwrap();
     let image = put(&dir, "val2014/nine.jpg", "");
@@ -53,7 +57,7 @@ fn karpathy_gives_the_split_that_is_asked_for() {
     let dir = tempdir().unwrap();
     let path = put(&dir, "dataset.json", json!({"images": images.collect::<Vec<_>>(), "dataset": "coco"}).to_string());
     let ids = |suffix: &str, usual: &str| {
-        let source = Source::open_split(Path::new(&format!("{}{suffix}", path.display())), None, usual);
+        let source = Source::open_split(Path::new(&format!("{}{suffix}", path.display())), &Default::default(), usual);
         source
             .map(|source| json!(source.map(|record| record.unwrap().id).collect::<Vec<_>>()))
             .map_err(|error| error.to_string())
@@ -106,7 +110,7 @@ fn gqa_keeps_its_ids_as_text_and_nlvr2_has_two_images() {
     let dir = tempdir().unwrap();
     let question = json!({"imageId": "n1", "question": "Is it?", "isBalanced": true, "entailed": ["007", "8"], "types": {"structural": "verify"}});
     let found = records(&put(&dir, "gqa.json", json!({"007": question}).to_string())).remove(0);
-    assert_eq!((found.id, found.image.name.as_str()), (Some(json!("007")), "n1.jpg"));
+    assert_eq!((json!(found.id), found.image.name.as_str()), (json!("007"), "n1.jpg"));
     assert_eq!(
         found.texts[0].grading.as_deref(),
         Some(&Grading::Gqa { balanced: true, open: Some(false), entailed: vec!["8".into()] })
@@ -147,14 +151,15 @@ fn result_files_read_back() {
         (Benchmark::Gqa, json!(7), r#"{"questionId":"7","prediction":"True"}"#),
         (Benchmark::Nlvr2, json!("7"), "7,True"),
     ] {
-        let (entry, [opening, between, closing]) = (benchmark.entry(&id, "True").unwrap(), benchmark.frame());
-        assert_eq!(entry, expected);
-        let path = put(&dir, "results", [opening, &entry, between, &entry, closing].concat());
+        let mut export = Export::results(benchmark);
+        let entries = [0, 1].map(|_| export.add(&json!({"id": id, "answer": "True"})).unwrap());
+        assert!(entries[1].ends_with(expected));
+        let path = put(&dir, "results", entries.concat() + &export.finish());
         assert_eq!(Benchmark::read(&path).unwrap(), Some((benchmark, vec![("7".into(), "True".into()); 2])));
     }
-    assert!(
-        Benchmark::Nlvr2.entry(&json!("=1+1"), "True").is_err() && Benchmark::Nlvr2.entry(&json!("a"), "red").is_err()
-    );
+    for line in [json!({"id": "=1+1", "answer": "True"}), json!({"id": "a", "answer": "red"})] {
+        assert!(Export::results(Benchmark::Nlvr2).add(&line).is_err());
+    }
     assert_eq!(
         Benchmark::read(&put(&dir, "list", r#"[{"image": "a.jpg", "image_id": 1, "caption": "a"}]"#)).unwrap(),
         None

@@ -13,6 +13,16 @@ pub fn put(dir: &TempDir, name: &str, bytes: impl AsRef<[u8]>) -> PathBuf {
     path
 }
 
+/// A line for each record or rejection.
+pub fn summary(source: Source) -> Vec<String> {
+    let texts = |record: &Record| Vec::from_iter(record.texts.iter().map(|text| &*text.text)).join(" | ");
+    source
+        .map(|item| {
+            item.map_or_else(|bad| bad.to_string(), |record| format!("{}: {}", record.image.name, texts(&record)))
+        })
+        .collect()
+}
+
 fn read(bytes: impl AsRef<[u8]>) -> Vec<Result<Record, Rejection>> {
     let dir = tempdir().unwrap();
     Source::open(&put(&dir, "data.txt", bytes), None).unwrap().collect()
@@ -34,7 +44,7 @@ fn a_manifest_line_gives_every_kind_of_text() {
         "question": "how many?", "answer": 2, "confidence": 0.5,
     });
     let record = read(line.to_string()).remove(0).unwrap();
-    assert_eq!((record.image.name.as_str(), record.id), ("a.jpg", Some(json!(7))));
+    assert_eq!((record.image.name.as_str(), json!(record.id)), ("a.jpg", json!(7)));
     let region = Text { bounds: Some([-1.0, 2.5, 3.0, 4.0]), ..text("a dog", "dense") };
     let question = Text { answer: Some("2".into()), ..text("how many?", "question") };
     assert_eq!(record.texts, [text("one", "terse"), text("two", "terse"), region, text("sky", "dense"), question]);
@@ -54,7 +64,7 @@ fn a_bad_line_costs_only_itself_even_when_first() {
         (b"{\"image\": \"a.jpg\", \"caption\": \"caf\xe9\"}", "not valid UTF-8 at byte 35"),
         (b"12", "not a JSON object"),
         (br#"{"caption": "a dog"}"#, "no `image`"),
-        (br#"{"image": "a.jpg", "captions": [3]}"#, "`captions` must hold text"),
+        (br#"{"image": "a.jpg", "captions": [3]}"#, "`caption` must hold text"),
         (br#"{"image": "a.jpg", "id": []}"#, "`id`"),
         (br#"{"image": "a.jpg", "regions": ["dog"]}"#, "`phrase`"),
         (br#"{"image": "a.jpg", "regions": [{"phrase": "dog", "x": 1}]}"#, "`height`"),
@@ -82,12 +92,12 @@ fn a_file_of_another_kind_is_one_error() {
     let cases: [(&[u8], &str); 8] = [
         (b"{\n  \"image\": \"a.jpg\"\n}", "this JSON is not COCO"),
         (b"[\n{\"image\": \"a.jpg\"},\n", "not valid JSON"),
-        (br#"[{"photo": "a.jpg"}]"#, "this JSON is not COCO"),
-        (b"{\"photo\": \"a.jpg\"}\n{}", "no `image` key"),
-        (b"caption,image\na dog,a.jpg\na cat,b.jpg", "table"),
-        (b"a.jpg#0\tA dog .", "table"),
+        (br#"[{"bild": "a.jpg"}]"#, "this JSON is not COCO"),
+        (b"{\"bild\": \"a.jpg\"}\n{}", "no `image` key"),
+        (b"wort,bild\na dog,a.jpg\na cat,b.jpg", "--column image=NAME"),
+        (b"caption,url\na dog,https://example.org/a.jpg", "img2dataset"),
         (b"Some notes\nabout\nlogo.png", "neither an image path"),
-        (b"\x1f\x8b\x08\0\0", "nor UTF-8 text"),
+        (b"\x02\x8b\x08\0\0", "nor UTF-8 text"),
     ];
     for (bytes, problem) in cases {
         let message = Source::open(&put(&dir, "data.jsonl", bytes), None).unwrap_err().to_string();

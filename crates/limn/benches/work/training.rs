@@ -62,7 +62,7 @@ pub fn pretrain(device: &Device, Material { recipe, model, bank, images }: Mater
 pub fn codistill(device: &Device, Material { recipe, model, bank, images }: Material, serve: Serve) -> Result<()> {
     let examples = examples(&images, |index, texts| {
         let [label, caption] = [0, 1].map(|at| model.vocabulary.sentence(&texts[at], recipe.model.max_tokens));
-        Ok(vec![Blend::new(Stream::Denoising, (index % 10) as f32 / 10.0 + 0.05, label?, caption?.tokens)])
+        Ok(vec![Blend::new(Stream::Denoising, (index % 10) as f32 / 10.0 + 0.05, label?, caption?.tokens.to_vec())])
     })?;
     let pretraining = Pretraining { device, bank: &bank, settings: &recipe.objective };
     epochs(

@@ -40,7 +40,14 @@ pub struct Judge {
 
 impl Judge {
     /// A judge that takes its one signal as it is, until it is [calibrated](Self::calibrate).
-    pub fn open(context: &Context, settings: &Settings, extractor: &ExtractorSpec) -> Result<Self> {
+    /// A signal is left out if its tokenizer cannot read most of the first texts of one of `sources`.
+    pub fn open<'a>(
+        context: &Context,
+        settings: &Settings,
+        extractor: &ExtractorSpec,
+        sources: impl IntoIterator<Item = impl Iterator<Item = &'a str>>,
+        has_teacher: bool,
+    ) -> Result<Self> {
         let mut signals = settings.signals.clone();
         signals.retain(|&signal| signal != Signal::Siglip || extractor.is_siglip());
         let lack = format!("the siglip signal needs SigLIP features, and these are from {}", extractor.source);
@@ -49,10 +56,24 @@ impl Judge {
             count if count < settings.signals.len() => context.note(format!("{lack}; the other signals are used")),
             _ => {}
         }
-        let meters = signals
-            .iter()
-            .map(|&signal| Meter::open(context, signal, settings, &extractor.source))
-            .collect::<Result<_>>()?;
+        let samples = Vec::from_iter(sources.into_iter().map(|texts| Vec::from_iter(texts.take(BATCH))));
+        let mut meters = Vec::new();
+        for signal in std::mem::take(&mut signals) {
+            let meter = Meter::open(context, signal, settings, &extractor.source)?;
+            let lost = |texts: &Vec<&str>| texts.iter().filter(|text| !meter.can_read(text)).count();
+            let lack = format!("the tokenizer of the {signal:?} signal cannot read most of these texts");
+            if samples.iter().all(|texts| lost(texts) * 2 <= texts.len()) {
+                signals.push(signal);
+                meters.push(meter);
+            } else if has_teacher && settings.calibrate {
+                context.note(format!("{lack}, so it is left out"));
+            } else {
+                return Err(Error::Input(format!("{lack}; judge them with a run that was trained on their language")));
+            }
+        }
+        if signals.is_empty() {
+            (signals, meters) = (vec![Signal::Likelihood], vec![Meter::Likelihood]);
+        }
         let calibration = if signals.contains(&Signal::Siglip) {
             let weights = signals.iter().map(|&signal| f64::from(signal == Signal::Siglip)).collect();
             Calibration::Linear { weights, bias: SIGLIP_SHIFT }

@@ -70,6 +70,13 @@ impl Meter {
         })
     }
 
+    pub fn can_read(&self, text: &str) -> bool {
+        match self {
+            Self::Fit { vectors, .. } | Self::Likeness(vectors) => vectors.can_read(text),
+            Self::Likelihood => true,
+        }
+    }
+
     pub fn measure(
         &mut self,
         device: &Device,

@@ -27,9 +27,17 @@ pub struct FeatureBank {
 
 impl FeatureBank {
     pub fn open(context: &Context, settings: &Settings) -> Result<Self> {
-        let mut extractor = Extractor::find(context, settings)?;
+        Self::with(context, Extractor::find(context, settings)?)
+    }
+
+    /// One whose features are each picture's [`super::Look`].
+    pub fn of_looks(context: &Context) -> Result<Self> {
+        Self::with(context, Extractor::of_looks())
+    }
+
+    fn with(context: &Context, mut extractor: Extractor) -> Result<Self> {
         let ExtractorSpec { identity, layout, .. } = &extractor.spec;
-        let is_computed = !matches!(extractor.kind, Kind::Imported(_) | Kind::Sketch);
+        let is_computed = !matches!(extractor.kind, Kind::Imported(_) | Kind::Sketch | Kind::Look);
         let mut cache = Cache::open(context, identity, layout.values(), is_computed)?;
         if let Kind::Imported(import) = &mut extractor.kind {
             import.read_into(context, &mut cache.own, false)?;
@@ -53,12 +61,14 @@ impl FeatureBank {
     /// Each distinct picture that the cache lacks.
     pub fn missing<'a>(&self, images: impl IntoIterator<Item = Image<'a>>) -> Vec<Image<'a>> {
         let mut met = HashSet::new();
-        images.into_iter().filter(|&(key, _)| met.insert(key) && !self.contains(key)).collect()
+        images.into_iter().filter(|&(key, _)| !self.contains(key) && met.insert(key)).collect()
     }
 
     /// Computes the features that the cache lacks, and frees the weights.
     pub fn fill<'a>(&mut self, context: &Context, images: impl IntoIterator<Item = Image<'a>>) -> Result<()> {
-        let missing = self.missing(images);
+        let mut missing = self.missing(images);
+        // In this order each archive is unpacked once.
+        missing.sort_by_key(|&(_, image)| &image.path);
         let task = context.task("features", missing.len());
         let undecodable = self.compute(context, &missing, |done| task.advance(done))?;
         self.unload(context);
@@ -101,7 +111,7 @@ impl FeatureBank {
         for group in images.chunks(IMAGES_PER_WRITE * rayon::current_num_threads()) {
             let prepared = group.par_iter().map(|&(key, image)| {
                 // Stored under the old key, a replaced file's features would be wrong for good.
-                let bytes = image.read().ok().filter(|bytes| ContentKey::of(bytes) == key);
+                let bytes = context.images.read(image).ok().filter(|bytes| ContentKey::of(bytes) == key);
                 let bytes = bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))?;
                 Ok(limn_data::decode(&bytes).map(|picture| extractor.prepare(&picture)))
             });
@@ -116,12 +126,12 @@ impl FeatureBank {
                 }
             }
             // Threads take pictures of their own, so that none waits for another at the end of each op.
-            let batches = pictures.par_chunks(1).with_max_len(1).map(|picture| {
+            let batches = pictures.par_iter().with_max_len(1).map(|picture| {
                 let features = extractor.extract(&context.device, picture);
                 done(1);
                 features
             });
-            let features: Vec<Vec<f32>> = batches.flatten().collect();
+            let features: Vec<Vec<f32>> = batches.collect();
             self.cache.own.append(&Vec::from_iter(keys.into_iter().zip(features.iter().map(Vec::as_slice))))?;
             self.computed += features.len();
         }

@@ -4,6 +4,7 @@ use serde::{Deserialize, Serialize};
 
 use super::imported::{self, Import};
 use super::layout::{Detection, Layout, Regions};
+use super::look::Look;
 use super::network::Network;
 use super::sketch;
 use crate::context::Context;
@@ -44,6 +45,7 @@ pub struct Extractor {
 }
 
 pub(super) enum Kind {
+    Look,
     Sketch,
     Siglip(TowerConfig, WeightFile),
     Dinov2(Dinov2Config, WeightFile, usize),
@@ -55,6 +57,11 @@ pub(super) enum Kind {
 impl Extractor {
     pub fn needs_download(source: &str) -> Result<bool> {
         Ok(source != SKETCH && imported::files(source)?.is_empty() && hub::local(source, hub::WEIGHTS)?.is_none())
+    }
+
+    pub(super) fn of_looks() -> Self {
+        let layout = Layout { kind: Regions::Grid(0), width: Look::BYTES };
+        Self { spec: ExtractorSpec { source: "look".into(), identity: "look-1".into(), layout }, kind: Kind::Look }
     }
 
     pub fn find(context: &Context, settings: &Settings) -> Result<Self> {
@@ -138,6 +145,7 @@ impl Extractor {
         let count = self.spec.layout.regions();
         let grid = (count - 1).isqrt();
         Ok(Some(match &self.kind {
+            Kind::Look => Network::Look,
             Kind::Sketch => Network::Sketch { grid },
             Kind::Siglip(config, file) => Network::Siglip { tower: VisionTower::load(config.clone(), file)?, grid },
             Kind::Dinov2(config, file, side) => Network::Dinov2 { tower: Dinov2::load(config, file, *side)?, grid },

@@ -1,11 +1,12 @@
 //! Pictures to region features.
 
+use std::slice;
+
 use limn_data::Picture;
 use limn_engine::Device;
-use rayon::prelude::*;
 
 use super::layout::{Detection, pool};
-use super::sketch;
+use super::{look, sketch};
 use crate::pretrained::detr::Detr;
 use crate::pretrained::dinov2::Dinov2;
 use crate::pretrained::siglip::VisionTower;
@@ -13,6 +14,7 @@ use crate::pretrained::smolvlm::Eye;
 
 /// An extractor with its weights in memory.
 pub enum Network {
+    Look,
     Sketch { grid: usize },
     Siglip { tower: VisionTower, grid: usize },
     Dinov2 { tower: Dinov2, grid: usize },
@@ -24,6 +26,7 @@ impl Network {
     /// The picture at the size that [`Self::extract`] takes, which is small whatever the original's.
     pub fn prepare(&self, picture: &Picture) -> Picture {
         let side = match self {
+            Self::Look => look::SIDE,
             Self::Sketch { grid } => sketch::size(*grid),
             Self::Siglip { tower, .. } => tower.encoder.config.image_size,
             Self::Dinov2 { tower, .. } => tower.image_size(),
@@ -33,41 +36,32 @@ impl Network {
         picture.resized(side as u32, side as u32)
     }
 
-    /// Each prepared picture's rows.
-    pub fn extract(&self, device: &Device, pictures: &[Picture]) -> Vec<Vec<f32>> {
+    /// A prepared picture's rows.
+    pub fn extract(&self, device: &Device, picture: &Picture) -> Vec<f32> {
         match self {
-            Self::Sketch { grid } => pictures.par_iter().map(|picture| sketch::extract(picture, *grid)).collect(),
+            Self::Look => look::extract(picture),
+            Self::Sketch { grid } => sketch::extract(picture, *grid),
             Self::Siglip { tower, grid } => {
-                let output = tower.forward(device, pictures);
-                let (width, patches) = (output.patches.cols(), output.patches.values());
-                let images = patches.par_chunks(patches.len() / pictures.len()).enumerate();
-                images
-                    .map(|(image, patches)| [output.pooled.row(image), &pool(patches, width, *grid)].concat())
-                    .collect()
+                let output = tower.forward(device, slice::from_ref(picture));
+                [output.pooled.row(0), &pool(output.patches.values(), output.patches.cols(), *grid)].concat()
             }
             Self::Dinov2 { tower, grid } => {
-                let states = tower.forward(device, pictures);
-                let width = states.cols();
-                let images = states.values().par_chunks(states.values().len() / pictures.len());
-                images.map(|rows| [&rows[..width], &pool(&rows[width..], width, *grid)].concat()).collect()
+                let states = tower.forward(device, slice::from_ref(picture));
+                let (whole, patches) = states.values().split_at(states.cols());
+                [whole, &pool(patches, whole.len(), *grid)].concat()
             }
             Self::Smolvlm { eye, grid } => {
-                let tokens = pictures.iter().map(|picture| eye.forward(device, picture));
-                tokens
-                    .map(|tokens| [1, *grid].map(|grid| pool(tokens.values(), tokens.cols(), grid)).concat())
-                    .collect()
+                let tokens = eye.forward(device, picture);
+                [1, *grid].map(|grid| pool(tokens.values(), tokens.cols(), grid)).concat()
             }
             Self::Detr { detector, count, .. } => {
-                let rows = |picture| {
-                    let mut found = detector.forward(device, picture);
-                    found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
-                    let rows = found[..*count].iter().flat_map(|object| {
-                        let (corners, confidence) = (object.corners, object.confidence);
-                        Detection { corners, object: object.class, attribute: 0, confidence }.after(&object.state)
-                    });
-                    rows.collect()
-                };
-                pictures.iter().map(rows).collect()
+                let mut found = detector.forward(device, picture);
+                found.sort_by(|a, b| b.confidence.total_cmp(&a.confidence));
+                let rows = found[..*count].iter().flat_map(|object| {
+                    let (corners, confidence) = (object.corners, object.confidence);
+                    Detection { corners, object: object.class, attribute: 0, confidence }.after(&object.state)
+                });
+                rows.collect()
             }
         }
     }

@@ -110,6 +110,17 @@ impl TextVectors {
         keys.into_iter().map(read).collect()
     }
 
+    /// Whether the tokenizer has pieces for most of the text's letters.
+    pub fn can_read(&self, text: &str) -> bool {
+        let unknown = ["<unk>", "[UNK]"].map(|name| self.tokenizer.token_to_id(name));
+        let letters = |text: &str| text.chars().filter(|character| character.is_alphabetic()).count();
+        self.tokenizer.encode(text, false).is_ok_and(|encoding| {
+            let lost =
+                encoding.get_ids().iter().zip(encoding.get_offsets()).filter(|(id, _)| unknown.contains(&Some(**id)));
+            lost.map(|(_, &(start, end))| text.get(start..end).map_or(0, letters)).sum::<usize>() * 2 <= letters(text)
+        })
+    }
+
     fn tokenize(&self, text: &str) -> Result<Vec<usize>> {
         // transformers removes all punctuation for SigLIP, where its tokenizer.json leaves "/", "<" and ">".
         let is_dropped = |mark: char| self.model == TextModel::Siglip && mark.is_ascii_punctuation();

@@ -14,6 +14,11 @@ const CANDIDATES_FOR_EACH: usize = 3;
 const SAMPLING: Decoding = Decoding::sampling(5);
 
 impl Writer<'_> {
+    /// Equal groups, whose texts do not depend on another group's.
+    pub fn weighed_together<T>(images: &[T]) -> std::slice::Chunks<'_, T> {
+        images.chunks(images.len().div_ceil(images.len().div_ceil(IMAGES_AT_ONCE).max(1)).max(1))
+    }
+
     /// As [`Self::write_together`]. If `samples` is above 0, the first writer writes several times as many texts, and
     /// keeps those with the highest CIDEr against that many sampled ones. The likeliest text says little; these say what
     /// the model is surest of.
@@ -30,7 +35,7 @@ impl Writer<'_> {
         let (first, mut chosen) = (writers[0], Vec::new());
         let wider = Self { count: CANDIDATES_FOR_EACH * first.count, ..first };
         let writers = [&[wider], &writers[1..], &[Self { count: samples, decoding: &SAMPLING, ..first }]].concat();
-        for images in images.chunks(images.len().div_ceil(images.len().div_ceil(IMAGES_AT_ONCE).max(1)).max(1)) {
+        for images in Self::weighed_together(images) {
             let mut written = Self::write_together(&writers, bank, images, &done)?;
             let sampled: Vec<_> = written.iter_mut().filter_map(Vec::pop).collect();
             let candidates = written.iter_mut().map(|texts| std::mem::take(&mut texts[0])).collect();

@@ -40,15 +40,17 @@ impl Decoding {
     }
 }
 
-#[derive(Clone, Debug, Default, PartialEq)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 pub struct Caption {
     pub text: String,
+    #[serde(skip)]
     pub pieces: Vec<usize>,
     /// The geometric mean of its tokens' probabilities, the end token included.
     pub confidence: f32,
     /// It reached the length limit, and was cut back to where it came nearest to ending.
     pub cut_short: bool,
     /// If it was sampled: for each token, the others that could have been drawn in its place.
+    #[serde(skip)]
     pub rivals: Vec<Vec<usize>>,
 }
 

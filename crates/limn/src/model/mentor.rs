@@ -11,7 +11,7 @@ use super::storage::{CARD, WEIGHTS, check_weights};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, Settings};
-use crate::files::{read_versioned, write_json};
+use crate::files::{read_versioned, write_checked};
 use crate::nn::sight::{History, Sight};
 use crate::nn::weights::{self, WeightFile};
 use crate::pretrained::hub;
@@ -69,7 +69,7 @@ impl Mentor {
 
     pub fn save(&self, folder: &Path) -> Result<()> {
         weights::save(&folder.join(WEIGHTS), &[("", &self.params)], None)?;
-        write_json(
+        write_checked(
             &folder.join(CARD),
             &Stored { format: FORMAT, weights_hash: Model::weights_hash(folder)?, card: self.card.clone() },
         )

@@ -11,7 +11,7 @@ use super::captioner::Model;
 use super::question_head::QuestionEncoder;
 use crate::error::{Error, Result};
 use crate::features::ExtractorSpec;
-use crate::files::{read_versioned, write_json};
+use crate::files::{read_versioned, write_checked};
 use crate::nn::builder::Builder;
 use crate::nn::weights::{self, WeightFile};
 use crate::text::Vocabulary;
@@ -55,7 +55,7 @@ impl Model {
             extractor: self.extractor.clone(),
             vocabulary: self.vocabulary.clone(),
         };
-        write_json(&folder.join(CARD), &card)
+        write_checked(&folder.join(CARD), &card)
     }
 
     pub fn weights_hash(folder: &Path) -> Result<ContentKey> {

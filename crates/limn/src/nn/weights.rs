@@ -15,6 +15,8 @@ use crate::error::{Error, InFile, Result};
 
 /// The format's own limit.
 const MAX_HEADER_BYTES: u64 = 100_000_000;
+/// The last tensor of a file with a note: the BLAKE3 hash of all the bytes before it.
+const CHECKSUM: &str = "checksum";
 
 pub struct WeightFile {
     path: PathBuf,
@@ -36,6 +38,17 @@ impl WeightFile {
             return Err(damaged());
         }
         Ok(Self { path: path.to_owned(), header, data_start })
+    }
+
+    /// As [`Self::open`], for a file that [`save`] wrote with a note. Its checksum must hold, if it has one.
+    pub fn open_checked(path: &Path) -> Result<Self> {
+        let file = Self::open(path)?;
+        let Some(info) = file.header.info(CHECKSUM) else { return Ok(file) };
+        let (mut stored, mut hasher) = ([0; blake3::OUT_LEN], blake3::Hasher::new());
+        file.read_bytes(info.data_offsets.0, &mut stored)?;
+        let before = File::open(path).in_file(path)?.take(file.data_start + info.data_offsets.0 as u64);
+        let is_whole = hasher.update_reader(before).in_file(path)?.finalize() == stored;
+        if is_whole { Ok(file) } else { Err(Error::file(path, "it is damaged; delete it and run the command again")) }
     }
 
     pub fn note(&self, key: &str) -> Option<&str> {
@@ -141,6 +154,10 @@ pub fn save(path: &Path, groups: &[(&str, &Params)], note: Option<(&str, String)
             params.ids().filter(|&id| !params.is_frozen(id)).map(move |id| (prefix, params, id))
         })
     };
+    if let Some((_, params, id)) = named().find(|(_, params, id)| !is_finite(params.get(*id).values())) {
+        let name = params.name(id);
+        return Err(Error::file(path, format!("it is not written, as {name} is not finite; lower the learning rate")));
+    }
     let mut end = 0;
     let tensors = named().map(|(prefix, params, id)| {
         let (tensor, start) = (params.get(id), end);
@@ -149,12 +166,25 @@ pub fn save(path: &Path, groups: &[(&str, &Params)], note: Option<(&str, String)
             TensorInfo { dtype: Dtype::F32, shape: vec![tensor.rows(), tensor.cols()], data_offsets: (start, end) };
         (format!("{prefix}{}", params.name(id)), info)
     });
+    let (mut tensors, has_note): (Vec<_>, _) = (tensors.collect(), note.is_some());
+    let place =
+        TensorInfo { dtype: Dtype::U8, shape: vec![blake3::OUT_LEN], data_offsets: (end, end + blake3::OUT_LEN) };
+    tensors.extend(has_note.then(|| (CHECKSUM.into(), place)));
     let notes = note.map(|(key, text)| HashMap::from([(key.to_owned(), text)]));
-    let mut header = serde_json::to_vec(&Metadata::new(notes, tensors.collect()).in_file(path)?).in_file(path)?;
+    let mut header = serde_json::to_vec(&Metadata::new(notes, tensors).in_file(path)?).in_file(path)?;
     header.resize(header.len().next_multiple_of(8), b' ');
     let length = (header.len() as u64).to_le_bytes();
     let values = named().map(|(_, params, id)| bytemuck::cast_slice(params.get(id).values()));
-    Ok(limn_data::write_atomic_parts(path, [&length[..], &header].into_iter().chain(values))?)
+    let parts: Vec<&[u8]> = [&length[..], &header].into_iter().chain(values).collect();
+    let hash = |hasher: &mut blake3::Hasher| {
+        *parts.iter().fold(hasher, |hasher, part| hasher.update(part)).finalize().as_bytes()
+    };
+    let checksum = has_note.then(|| hash(&mut blake3::Hasher::new()));
+    limn_data::write_atomic_parts(path, parts.iter().copied().chain(checksum.as_ref().map(|bytes| &bytes[..])).map(Ok))
+}
+
+fn is_finite(values: &[f32]) -> bool {
+    values.iter().fold(true, |all, value| all & value.is_finite())
 }
 
 /// A checkpoint's names for our weight `name`, by the first of `renames` whose left side occurs in it.

@@ -9,7 +9,7 @@ use super::{Losses, Objective, Visit};
 use crate::error::Result;
 use crate::model::{ImageMemory, Model, Prompt};
 use crate::seed::Random;
-use crate::text::Sentence;
+use crate::text::{Sentence, Tokens};
 
 /// A term with less weight is not worth its forward pass.
 const NEGLIGIBLE: f32 = 0.01;
@@ -27,14 +27,14 @@ pub struct Blend {
     pub label: Sentence,
     pub label_weight: f32,
     /// The tokens after each of which the two models' predictions are compared.
-    pub prefix: Vec<usize>,
+    pub prefix: Tokens,
     pub distill_weight: f32,
 }
 
 impl Blend {
     pub fn new(stream: Stream, coherence: f32, label: Sentence, prefix: Vec<usize>) -> Self {
         let label_weight = if stream == Stream::Denoising { coherence } else { 1.0 - coherence };
-        Self { label, label_weight, prefix, distill_weight: 1.0 - label_weight }
+        Self { label, label_weight, prefix: prefix.into(), distill_weight: 1.0 - label_weight }
     }
 
     /// A text that is learnt as it is.
@@ -106,8 +106,11 @@ pub fn add_losses(
     texts: &[(usize, &Blend)],
     smoothing: f32,
 ) -> Losses {
-    let (labels, label_weights) = term(texts, |text| (&text.label.tokens, text.label_weight));
-    let (prefixes, distill_weights) = term(texts, |text| (&text.prefix, text.distill_weight));
+    let labels =
+        Vec::from_iter(texts.iter().map(|&(image, text)| (image, text.label.tokens.to_vec(), text.label_weight)));
+    let prefixes =
+        Vec::from_iter(texts.iter().map(|&(image, text)| (image, text.prefix.to_vec(), text.distill_weight)));
+    let [(labels, label_weights), (prefixes, distill_weights)] = [term(&labels), term(&prefixes)];
     let [label_mass, distill_mass] = [&label_weights, &distill_weights].map(|weights| weights.iter().sum::<f32>());
     let total = label_mass + distill_mass;
     let shares = |weights: &[f32]| weights.iter().map(|weight| weight / total).collect::<Vec<_>>();
@@ -132,13 +135,9 @@ pub fn add_losses(
 }
 
 /// One term's prompts, and the weight of each token that it predicts.
-fn term<'a>(
-    texts: &[(usize, &'a Blend)],
-    part: impl Fn(&'a Blend) -> (&'a Vec<usize>, f32),
-) -> (Vec<Prompt<'a>>, Vec<f32>) {
+fn term(texts: &[(usize, Vec<usize>, f32)]) -> (Vec<Prompt<'_>>, Vec<f32>) {
     let (mut prompts, mut weights) = (Vec::new(), Vec::new());
-    for &(image, text) in texts {
-        let (tokens, weight) = part(text);
+    for &(image, ref tokens, weight) in texts {
         if weight >= NEGLIGIBLE {
             prompts.push(Prompt { image, tokens });
             weights.extend(std::iter::repeat_n(weight, tokens.len() - 2));

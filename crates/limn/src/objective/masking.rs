@@ -60,7 +60,7 @@ impl Pair {
             .and_then(|other| other.texts.choose(random))
             // The same words under two images are true of both.
             .filter(|other| batch[image].texts.iter().all(|own| own.tokens != other.tokens));
-        let mut tokens = stand_in.unwrap_or(&sentence).tokens.clone();
+        let mut tokens = stand_in.unwrap_or(&sentence).tokens.to_vec();
         let pieces = vocabulary.first_piece()..vocabulary.tokens().len();
         let mut hidden = Vec::new();
         for (position, token) in tokens.iter_mut().enumerate() {
@@ -105,7 +105,7 @@ mod tests {
         let words = &vocabulary.tokens()[vocabulary.first_piece()..];
         let texts = words.iter().flat_map(|first| words.iter().map(move |second| format!("{first} {second}")));
         let sentences: Vec<_> =
-            texts.map(|text| Sentence { tokens: vocabulary.encode(&text, 4, 9), answer: Some(0) }).collect();
+            texts.map(|text| Sentence { tokens: vocabulary.encode(&text, 4, 9).into(), answer: Some(0) }).collect();
         let visits = sentences.iter().zip(0u32..);
         let batch: Vec<_> = visits
             .map(|(text, index)| Visit { image: ContentKey::of(&index.to_le_bytes()), texts: vec![text] })
@@ -118,7 +118,7 @@ mod tests {
         for mut pair in pairs {
             assert!(pair.hidden.iter().all(|(position, _)| (2..4).contains(position)));
             pair.hidden.iter().for_each(|&(position, token)| pair.tokens[position] = token);
-            assert_eq!(pair.tokens == sentences[0].tokens, pair.matched);
+            assert_eq!(pair.tokens == sentences[0].tokens.to_vec(), pair.matched);
             assert_eq!(pair.answer.is_some(), pair.matched);
         }
     }

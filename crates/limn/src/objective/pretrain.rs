@@ -91,9 +91,10 @@ impl Pretraining<'_> {
         let (mut one_way, mut two_way) = (Vec::new(), Vec::new());
         for (image, visit) in visits.iter().enumerate() {
             for sentence in &visit.texts {
-                let whole = sentence.tokens.len();
+                let tokens = sentence.tokens.to_vec();
+                let whole = tokens.len();
                 let len = if model.architecture.regions_read_text { random.random_range(3..=whole) } else { whole };
-                one_way.extend(settings.one_way.then(|| (image, sentence.tokens[..len].to_vec())));
+                one_way.extend(settings.one_way.then(|| (image, tokens[..len].to_vec())));
                 if sentence.answer.is_some() || random.random_bool(settings.two_way_share) {
                     let rates = [settings.mismatch, settings.word_mask];
                     two_way.push(Pair::draw(visits, image, sentence, &model.vocabulary, rates, random));

@@ -4,11 +4,12 @@ use std::cell::RefCell;
 use std::path::PathBuf;
 
 use limn_data::limits::MAX_TEXT_BYTES;
-use limn_data::{ImageRef, Text, split, style};
+use limn_data::{Id, ImageRef, Text, split, style};
 use serde::{Deserialize, Serialize};
 
 use super::caption::Captioner;
 use super::inspection::Depth;
+use super::journal::Journal;
 use super::photos::{self, Photo, keep_question};
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -20,6 +21,7 @@ use crate::pretrained::hub;
 use crate::recipe::{Recipe, Task};
 
 const QUESTIONS_AT_ONCE: usize = 192;
+const BATCHES_SAVED_AT_ONCE: usize = 8;
 
 /// One answer. As a JSON line it is also a manifest line.
 #[derive(Clone, Debug, Serialize, Deserialize)]
@@ -29,7 +31,7 @@ pub struct AnswerLine {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub second_image: Option<String>,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<serde_json::Value>,
+    pub id: Option<Id>,
     pub question: String,
     pub answer: String,
     pub confidence: f32,
@@ -62,8 +64,8 @@ pub fn question_encoder(context: &Context, source: &str) -> Result<(TextVectors,
     Ok((vectors, encoder))
 }
 
-/// The answer to each photo's one text. `done` is told of each finished batch's size.
-pub fn answer(model: &Model, answering: &Answering, photos: &[Photo], done: impl Fn(usize)) -> Result<Vec<AnswerLine>> {
+/// The answer to each photo's one text.
+pub fn answer(model: &Model, answering: &Answering, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
     let mut lines = Vec::new();
     let of_one_kind = photos.chunk_by(|a, b| a.second_key.is_some() == b.second_key.is_some());
     for batch in of_one_kind.flat_map(|photos| photos.chunks(QUESTIONS_AT_ONCE)) {
@@ -77,7 +79,7 @@ pub fn answer(model: &Model, answering: &Answering, photos: &[Photo], done: impl
         let answers = answering.answer(model, &visits.collect::<Vec<_>>())?;
         lines.extend(batch.iter().zip(answers).map(|(Photo { record, .. }, (answer, confidence))| {
             let path = |image: &ImageRef| image.path.display().to_string();
-            let (image, second_image) = (path(&record.image), record.second_image.as_ref().map(path));
+            let (image, second_image) = (path(&record.image), record.second_image.as_deref().map(path));
             AnswerLine {
                 image,
                 second_image,
@@ -87,7 +89,6 @@ pub fn answer(model: &Model, answering: &Answering, photos: &[Photo], done: impl
                 confidence,
             }
         }));
-        done(batch.len());
     }
     Ok(lines)
 }
@@ -99,6 +100,7 @@ impl Captioner {
         context: &Context,
         sources: &[PathBuf],
         question: Option<&str>,
+        journal: &mut Journal,
         each: impl FnMut(AnswerLine) -> Result<()>,
     ) -> Result<()> {
         if question.is_some_and(|question| question.trim().is_empty() || question.len() > MAX_TEXT_BYTES) {
@@ -125,7 +127,7 @@ impl Captioner {
         }
         self.check_answerable(&found)?;
         photos::fill(context, &mut bank, &found)?;
-        self.answer(context, &bank, &found)?.into_iter().try_for_each(each)
+        self.answer(context, &bank, &found, journal, each)
     }
 
     pub(super) fn check_answerable(&self, photos: &[Photo]) -> Result<()> {
@@ -141,9 +143,24 @@ impl Captioner {
     }
 
     /// The photos' features must be in `bank`.
-    pub(super) fn answer(&self, context: &Context, bank: &FeatureBank, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
+    pub(super) fn answer(
+        &self,
+        context: &Context,
+        bank: &FeatureBank,
+        photos: &[Photo],
+        journal: &mut Journal,
+        mut each: impl FnMut(AnswerLine) -> Result<()>,
+    ) -> Result<()> {
         let answering = answering(context, bank, &self.model, &self.run.recipe, self.run.task())?;
-        let task = context.task("answers", photos.len());
-        answer(&self.model, &answering, photos, |done| task.advance(done))
+        let (task, job) = (context.task("answers", photos.len()), self.identity(context)?);
+        for photos in photos.chunks(QUESTIONS_AT_ONCE * BATCHES_SAVED_AT_ONCE) {
+            let inputs = photos.iter().map(|Photo { key, second_key, record }| {
+                (key, second_key, record, Vec::from_iter(record.images().map(|image| image.path.to_string_lossy())))
+            });
+            let lines = journal.part((job, Vec::from_iter(inputs)), || answer(&self.model, &answering, photos))?;
+            task.advance(photos.len());
+            lines.into_iter().try_for_each(&mut each)?;
+        }
+        Ok(())
     }
 }

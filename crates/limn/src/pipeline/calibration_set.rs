@@ -42,7 +42,7 @@ pub fn save(run: &Run, bank: &FeatureBank, pairs: &[TruePair]) -> Result<()> {
 /// Also puts the images' features into `bank`.
 pub fn load(run: &Run, bank: &mut FeatureBank) -> Result<Vec<TruePair>> {
     let path = run.calibration_file();
-    let file = WeightFile::open(&path)?;
+    let file = WeightFile::open_checked(&path)?;
     let pairs: Vec<TruePair> = serde_json::from_str(file.note(NOTE).unwrap_or_default()).in_file(&path)?;
     let mut features = vec![0.0; pairs.len() * bank.spec().layout.values()];
     file.read(FEATURES, &mut features)?;

@@ -2,10 +2,11 @@
 
 use std::path::{Path, PathBuf};
 
-use limn_data::{Record, split};
+use limn_data::{ContentKey, Id, Record, side_files, split};
 use serde::{Deserialize, Serialize};
 
 use super::inspection::Depth;
+use super::journal::Journal;
 use super::photos::{self, Contents, Photo};
 use super::run::{MENTOR, Run};
 use crate::context::Context;
@@ -24,7 +25,7 @@ pub struct CaptionLine {
     /// Absolute, so that the line reads back from wherever it is saved.
     pub image: String,
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub id: Option<serde_json::Value>,
+    pub id: Option<Id>,
     pub style: String,
     pub caption: String,
     pub confidence: f32,
@@ -46,11 +47,13 @@ pub struct Request {
     pub count: usize,
     pub decoding: Decoding,
     pub seed: u64,
+    /// Leave out images that have a caption in a file beside them.
+    pub skip_captioned: bool,
 }
 
 impl Request {
     pub(super) fn writer<'a>(&'a self, context: &'a Context, model: &'a dyn Author) -> Writer<'a> {
-        let Self { style, count, decoding, seed } = self;
+        let Self { style, count, decoding, seed, .. } = self;
         Writer { device: &context.device, model, style, count: *count, decoding, seed: *seed }
     }
 }
@@ -90,6 +93,7 @@ impl Captioner {
             count: 1,
             decoding: self.run.recipe.decode.clone(),
             seed: self.run.recipe.seed,
+            skip_captioned: false,
         }
     }
 
@@ -99,14 +103,33 @@ impl Captioner {
         context: &Context,
         sources: &[PathBuf],
         request: &Request,
+        journal: &mut Journal,
         each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
         self.check_request(request)?;
-        let (found, mut bank) =
-            self.gather(context, photos::read_all(context, sources, split::TEST)?, Depth::Extract)?;
+        let mut sources = photos::read_all(context, sources, split::TEST)?;
+        sources.iter_mut().flat_map(|source| &mut source.items).for_each(|record| record.texts = Vec::new());
+        if request.skip_captioned {
+            let is_done = |record: &mut Record| side_files::has_caption(&record.image.path);
+            let mut skipped = 0;
+            sources.retain_mut(|source| {
+                let done = source.items.extract_if(.., is_done).count();
+                skipped += done;
+                done == 0 || !source.items.is_empty()
+            });
+            context.note(format!("{skipped} images have a caption file already, and keep it"));
+        }
+        let (found, mut bank) = self.gather(context, sources, Depth::Extract)?;
         let found = photos::by_file(found);
         photos::fill(context, &mut bank, &found)?;
-        self.write(context, &found, &bank, request, each)
+        self.write(context, &found, &bank, request, journal, each)
+    }
+
+    /// Changes with the weights, the recipe, the precision and limn's version.
+    pub(super) fn identity(&self, context: &Context) -> Result<ContentKey> {
+        let (weights, precision) = (Model::weights_hash(&self.folder)?, context.device.precision());
+        let all = format!("{} {weights} {precision:?} {}", env!("CARGO_PKG_VERSION"), self.run.recipe.to_toml());
+        Ok(ContentKey::of(all.as_bytes()))
     }
 
     /// The small model's features, from where its extractor now is.
@@ -151,15 +174,17 @@ impl Captioner {
         found: &[Photo],
         bank: &FeatureBank,
         request: &Request,
+        journal: &mut Journal,
         mut each: impl FnMut(CaptionLine) -> Result<()>,
     ) -> Result<()> {
         let mentor = self.load_mentor(context, bank)?;
         let writer = request.writer(context, mentor.as_ref().map_or(&self.model, |mentor| mentor as &dyn Author));
-        let task = context.task("captions", found.len());
+        let (task, job) = (context.task("captions", found.len()), (self.identity(context)?, format!("{request:?}")));
         for chunk in found.chunks(IMAGES_AT_ONCE) {
-            for (photo, captions) in
-                chunk.iter().zip(writer.write(bank, &photos::keys(chunk), |done| task.advance(done))?)
-            {
+            let keys = photos::keys(chunk);
+            let written = journal.part((&job, &keys), || writer.write(bank, &keys, drop))?;
+            task.advance(keys.len());
+            for (photo, captions) in chunk.iter().zip(written) {
                 captions.into_iter().try_for_each(|caption| each(CaptionLine::new(photo, &request.style, caption)))?;
             }
         }

@@ -7,6 +7,7 @@ use limn_data::style::{CAPTION, DENSE, QUESTION};
 use serde::Serialize;
 
 use super::caption::{Captioner, Request};
+use super::journal::Journal;
 use super::photos;
 use super::run::Run;
 use super::train::{TrainJob, train};
@@ -54,10 +55,16 @@ pub fn demo(context: &Context, out: &Path, seed: u64) -> Result<Demo> {
     let captioner = Captioner::open(out, None)?;
     let write = |style: &str| {
         let (mut texts, request) = (Vec::new(), Request { style: style.into(), ..captioner.default_request() });
-        let done = captioner.caption(context, std::slice::from_ref(&written.test), &request, |line| {
-            texts.push(line.caption);
-            Ok(())
-        });
+        let done = captioner.caption(
+            context,
+            std::slice::from_ref(&written.test),
+            &request,
+            &mut Journal::default(),
+            |line| {
+                texts.push(line.caption);
+                Ok(())
+            },
+        );
         done.map(|()| texts)
     };
     let (captions, dense, questions) = (write(CAPTION)?, write(DENSE)?, write(QUESTION)?);

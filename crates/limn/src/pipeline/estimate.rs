@@ -91,20 +91,20 @@ fn work(recipe: &Recipe, data: &TrainingData, layout: Layout, mentor: Option<&Sy
         mixed(rest * self_train.captions as f64, self_train.labelled_share),
         self_train.rounds * self_train.epochs,
     );
-    let rewarded = data.clean.len() as f64 + labelled;
+    let rewarded = (data.clean.len() as f64 + labelled).min(recipe.scst.most_images as f64);
     let sampled = rewarded * recipe.finetune.samples as f64;
     learn(rewarded, sampled, recipe.scst.epochs);
     let per_unlabelled = self_train.captions * if self_train.consensus > 0 { 3 } else { 1 } + self_train.consensus;
     work.inference +=
         written * (sampled * recipe.scst.epochs as f64 + rest * (self_train.rounds * per_unlabelled) as f64);
 
-    if let Some(Syllabus { clean, .. }) = mentor {
+    if let Some(Syllabus { clean, epochs, .. }) = mentor {
         let rows = |images: f64, texts: f64| MENTOR_TOKEN * (images * MENTOR_PREFIX + texts * tokens);
         let (learnt, validated) =
             (clean.iter().flat_map(|photo| photo.texts_in(&data.style)).count(), 2.0 * data.validation.len() as f64);
         let believed = (data.noisy.len() / 2).min(recipe.mentor.most_believed) as f64;
         work.training += 3.0 * rows(believed, believed);
-        work.training += 3.0 * recipe.mentor.epochs as f64 * rows(clean.len() as f64, learnt as f64);
+        work.training += 3.0 * *epochs as f64 * rows(clean.len() as f64, learnt as f64);
         work.inference +=
             rows(labelled + validated, labelled * recipe.mentor.samples as f64 + validated * recipe.decode.beam as f64);
     }

@@ -1,6 +1,6 @@
 //! `limn eval`: predict, then score.
 
-use std::collections::{BTreeSet, HashMap};
+use std::collections::{BTreeSet, HashMap, HashSet};
 use std::path::PathBuf;
 
 use limn_data::{ContentKey, Record, split};
@@ -8,11 +8,17 @@ use limn_data::{ContentKey, Record, split};
 use super::caption::{Captioner, Request};
 use super::exam::{Evaluation, Scores, references};
 use super::inspection::Depth;
+use super::journal::Journal;
 use super::marking;
+use super::near_copies::Looks;
 use super::photos::{self, Photo, keep_answered};
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::features::FeatureBank;
 use crate::recipe::Task;
+
+/// Public splits have a few near copies by accident. Below one in this many, they cannot move a score by its noise.
+const TOLERATED_ONE_IN: usize = 100;
 
 /// What is evaluated, and on what terms.
 #[derive(Clone, Copy, Default)]
@@ -57,7 +63,7 @@ impl Captioner {
             return Err(Error::Input(format!("no image has {wanted}")));
         }
         if !trial.allow_seen {
-            self.refuse_seen(&found)?;
+            self.refuse_seen(context, &bank, &found)?;
         }
         photos::fill(context, &mut bank, &found)?;
         if trial.shuffle_images {
@@ -66,33 +72,61 @@ impl Captioner {
 
         let records = found.iter().map(|photo| &photo.record);
         if !captions {
-            let lines = self.answer(context, &bank, &found)?;
+            let mut lines = Vec::new();
+            self.answer(context, &bank, &found, &mut Journal::default(), |line| {
+                lines.push(line);
+                Ok(())
+            })?;
             return Ok(Scores::Answers(
                 marking::mark(&records.zip(lines.iter().map(|line| &*line.answer)).collect::<Vec<_>>()).0,
             ));
         }
         let mut texts = Vec::new();
-        self.write(context, &found, &bank, &Request { count: 1, ..request.clone() }, |line| {
-            texts.push(line.caption);
-            Ok(())
-        })?;
+        self.write(
+            context,
+            &found,
+            &bank,
+            &Request { count: 1, ..request.clone() },
+            &mut Journal::default(),
+            |line| {
+                texts.push(line.caption);
+                Ok(())
+            },
+        )?;
         let texts: Vec<&str> = texts.iter().map(String::as_str).collect();
         Ok(Scores::Captions(Evaluation::of(&references(context, records, &request.style), &texts).0))
     }
 
-    fn refuse_seen(&self, found: &[Photo]) -> Result<()> {
-        let trained = self.run.trained_images()?;
+    fn refuse_seen(&self, context: &Context, bank: &FeatureBank, found: &[Photo]) -> Result<()> {
         let images: HashMap<ContentKey, _> =
             found.iter().flat_map(|photo| photo.keys().zip(photo.record.images())).collect();
-        let seen: BTreeSet<&String> =
-            images.iter().filter(|(key, _)| trained.contains(key)).map(|(_, image)| &image.name).collect();
-        seen.first().map_or(Ok(()), |first| {
+        let among = |seen: HashSet<ContentKey>| {
+            let names = images.iter().filter(|(key, _)| seen.contains(key)).map(|(_, image)| &image.name);
+            let names: BTreeSet<&String> = names.collect();
+            names.first().map(|first| {
+                (names.len(), format!("{} of these {} images, such as {first}", names.len(), images.len()))
+            })
+        };
+        let refuse = |what: String| {
             Err(Error::Input(format!(
-                "the run trained on {} of these {} images, such as {first}, so the scores would be too high; --allow-seen scores them anyway",
-                seen.len(),
-                images.len(),
+                "the run trained on {what}, so the scores would be too high; --allow-seen scores them anyway"
             )))
-        })
+        };
+        if let Some((_, which)) = among(self.run.trained_images()?) {
+            return refuse(which);
+        }
+        if self.run.recipe.keep_near_copies {
+            return Ok(());
+        }
+        let keys = Vec::from_iter(images.keys().copied());
+        match among(Looks::of(context, bank.spec(), found)?.seen_by(&self.run, &keys)?) {
+            Some((count, which)) if count * TOLERATED_ONE_IN > images.len() => {
+                return refuse(format!("near copies of {which}"));
+            }
+            Some((_, which)) => context.note(format!("the run trained on near copies of {which}")),
+            None => {}
+        }
+        Ok(())
     }
 }
 

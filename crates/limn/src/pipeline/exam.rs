@@ -52,7 +52,11 @@ pub(super) fn references<'a>(context: &Context, records: impl Iterator<Item = &'
     if texts.len() < FEW_IMAGES {
         context.note(format!("CIDEr weighs words by the scored set, so it says little on {} images", texts.len()));
     }
-    References::new(&texts)
+    let references = References::new(&texts);
+    if references.is_by_character() {
+        context.note("the references have no spaces between their words, so they are scored by characters");
+    }
+    references
 }
 
 #[derive(Clone, Debug, Serialize, Deserialize)]

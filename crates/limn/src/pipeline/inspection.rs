@@ -14,6 +14,8 @@ const FILES_AT_ONCE: usize = 128;
 pub enum Depth {
     /// Images are only checked, for a job that can still fail on what it is given.
     Check,
+    /// The same, and their looks are kept, to find near copies by.
+    Look,
     /// Their features are computed too, which saves decoding them again.
     Extract,
 }
@@ -40,14 +42,14 @@ pub fn inspect(
     depth: Depth,
     done: impl Fn(usize) + Sync,
 ) -> Result<Vec<Result<ContentKey, Rejection>>> {
-    let extracts = depth == Depth::Extract && bank.is_some();
+    let extracts = depth != Depth::Check && bank.is_some();
     let reject = |image: &ImageRef, reason| Rejection { item: image.path.display().to_string(), reason };
     let mut all = Vec::with_capacity(images.len());
     for images in images.chunks(FILES_AT_ONCE * rayon::current_num_threads()) {
         let known = bank.as_deref();
         let keys = images.par_iter().map(|image| {
             known.and_then(|bank| bank.imported_key(image)).unwrap_or_else(|| {
-                let bytes = image.read()?;
+                let bytes = context.images.read(image)?;
                 let key = ContentKey::of(&bytes);
                 if !extracts && !known.is_some_and(|bank| bank.contains(key)) {
                     limn_data::decode(&bytes).map_err(|reason| reject(image, reason))?;

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap};
 
-use limn_data::{Grading, Record, id_text};
+use limn_data::{Grading, Id, Record};
 use serde::{Deserialize, Serialize};
 
 use crate::text::plain_answer;
@@ -61,7 +61,7 @@ fn credit(record: &Record, answer: &str) -> f64 {
 fn pair_consistency(credits: &[(&Record, f64)]) -> Option<f64> {
     let mut sentences: BTreeMap<[&str; 3], f64> = BTreeMap::new();
     for &(record, credit) in credits {
-        let identifier = record.second_image.as_ref().and(record.id.as_ref())?.as_str()?;
+        let Id::Text(identifier) = record.second_image.as_ref().and(record.id.as_ref())? else { return None };
         let [split, set, _, sentence] = identifier.split('-').collect::<Vec<_>>()[..] else { return None };
         sentences.entry([split, set, sentence]).and_modify(|worst| *worst = worst.min(credit)).or_insert(credit);
     }
@@ -71,7 +71,7 @@ fn pair_consistency(credits: &[(&Record, f64)]) -> Option<f64> {
 /// Over GQA's rightly answered questions, the accuracy on those that each entails.
 fn entailment_consistency(credits: &[(&Record, f64)]) -> Option<f64> {
     let by_id: HashMap<String, f64> =
-        credits.iter().filter_map(|(record, credit)| Some((id_text(record.id.as_ref()?), *credit))).collect();
+        credits.iter().filter_map(|(record, credit)| Some((record.id.as_ref()?.to_string(), *credit))).collect();
     let mut shares = Vec::new();
     for &(record, credit) in credits {
         let Some(Grading::Gqa { entailed, .. }) = grading(record) else { return None };

@@ -7,12 +7,13 @@ use limn_data::{ContentKey, Text};
 
 use super::caption::CaptionLine;
 use super::exam::Line;
-use super::photos::{self, Photo};
+use super::journal::Journal;
+use super::photos::{self, Described, Photo, described, first_by_hash, merge};
 use super::run::MENTOR;
 use super::self_train::mix;
 use super::stages::{Pupil, Stages, TEACHER, examples};
 use super::teach::{Origin, new_student};
-use super::training_data::{TrainingData, texts};
+use super::training_data::TrainingData;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, FeatureBank};
@@ -26,10 +27,13 @@ use crate::train::{Example, Schedule};
 
 const STUDENT: &str = "mentored";
 const LABELS: &str = "labels.jsonl";
+const LABELLED_AT_ONCE: usize = 576;
 
 /// The photos that a mentor learns from and those that it captions.
 pub struct Syllabus<'a> {
     pub clean: Vec<&'a Photo>,
+    /// Over the clean ones.
+    pub epochs: usize,
     pub to_label: Vec<&'a Photo>,
 }
 
@@ -43,7 +47,13 @@ impl<'a> Syllabus<'a> {
     ) -> Option<Self> {
         let known: HashSet<ContentKey> = photos::keys(&data.clean).into_iter().collect();
         let others = data.noisy.iter().chain(&data.unlabelled).filter(|photo| !known.contains(&photo.key));
-        let to_label = first_by_hash(others, settings.most_labelled);
+        let mut to_label = first_by_hash(others, |photo| photo.key, settings.most_labelled);
+        let clean = Vec::from_iter(data.clean.iter().filter(|photo| photo.texts_in(&data.style).next().is_some()));
+        // Having seen each only once, it does not just repeat their captions.
+        let is_ample = clean.len().min(settings.ample_clean) > settings.most_clean;
+        if is_ample {
+            to_label.extend(first_by_hash(clean.clone(), |photo| photo.key, settings.most_labelled - to_label.len()));
+        }
         if settings.model.is_empty() || to_label.is_empty() {
             return None;
         }
@@ -51,8 +61,8 @@ impl<'a> Syllabus<'a> {
             context.note("the mentor is left out: it needs the images, and this run has only their imported regions");
             return None;
         }
-        let clean = data.clean.iter().filter(|photo| photo.texts_in(&data.style).next().is_some());
-        Some(Self { clean: first_by_hash(clean, settings.most_clean), to_label })
+        let (most, epochs) = if is_ample { (settings.ample_clean, 1) } else { (settings.most_clean, settings.epochs) };
+        Some(Self { clean: first_by_hash(clean, |photo| photo.key, most), epochs, to_label })
     }
 
     /// Those whose features it needs, beside the validation images.
@@ -65,14 +75,6 @@ impl<'a> Syllabus<'a> {
         Mentor::chat(context, &settings.model, &settings.prompt)?;
         FeatureBank::open(context, &Mentor::features(context, &settings.model)?)
     }
-}
-
-/// The order of hashes is a random one that the order of the files cannot change.
-fn first_by_hash<'a>(photos: impl Iterator<Item = &'a Photo>, count: usize) -> Vec<&'a Photo> {
-    let mut photos: Vec<&Photo> = photos.collect();
-    photos.sort_by_key(|photo| photo.key);
-    photos.truncate(count);
-    photos
 }
 
 impl Pupil for Mentor {
@@ -94,18 +96,20 @@ fn bank<'a>(stages: &Stages<'a>) -> &'a FeatureBank {
 pub fn mentor(
     stages: &mut Stages,
     syllabus: &Syllabus,
-    believed: &[Photo],
+    believed: &[Described],
     pieces: &Pieces,
     origin: &Origin,
 ) -> Result<Vec<Photo>> {
     stages.complete(MENTOR, |stages| tune(stages, syllabus, believed))?;
     let labelled = label(stages, &syllabus.to_label)?;
     stages.complete(STUDENT, |stages| {
-        let (recipe, mut other) = (&stages.run.recipe, best_few(&labelled, stages.run.recipe.mentor.captions));
-        other = photos::by_content([believed, &other].concat());
+        let recipe = &stages.run.recipe;
+        let other = believed.iter().cloned().chain(best_few(&labelled, recipe.mentor.captions));
+        let other = merge(other, |own| own.image, |first, later| first.texts.extend(later.texts));
+        let texts: Vec<&Text> = other.iter().flat_map(|own| own.texts.iter().copied()).collect();
         let teacher = stages.run.model(Some(TEACHER))?;
-        let mut student = new_student(stages, &teacher, pieces, origin, &texts(&other).collect::<Vec<_>>())?;
-        let (clean, other) = (examples(&student, &stages.data.clean)?, examples(&student, &other)?);
+        let mut student = new_student(stages, &teacher, pieces, origin, &texts)?;
+        let (clean, other) = (examples(&student, described(&stages.data.clean))?, examples(&student, other)?);
         let schedule = Schedule { epochs: recipe.mentor.student_epochs, ..recipe.train.clone() };
         let mixed = mix(&clean, &other, recipe.mentor.labelled_share);
         stages.fit(STUDENT, &mut student, stages.pretraining(), mixed, schedule)?;
@@ -114,31 +118,33 @@ pub fn mentor(
     Ok(if stages.run.helped(STUDENT) { labelled } else { Vec::new() })
 }
 
-pub fn best_few(labelled: &[Photo], count: usize) -> Vec<Photo> {
-    let mut photos = labelled.to_vec();
-    photos.iter_mut().for_each(|photo| photo.record.texts.truncate(count));
-    photos
+pub fn best_few(labelled: &[Photo], count: usize) -> impl Iterator<Item = Described<'_>> {
+    labelled
+        .iter()
+        .map(move |photo| Example { image: photo.key, texts: photo.record.texts.iter().take(count).collect() })
 }
 
-fn tune(stages: &Stages, syllabus: &Syllabus, believed: &[Photo]) -> Result<Mentor> {
+fn tune(stages: &Stages, syllabus: &Syllabus, believed: &[Described]) -> Result<Mentor> {
     let (recipe, style, bank) = (&stages.run.recipe, &stages.data.style, bank(stages));
-    let Mentoring { ref prompt, epochs, batch_size, learning_rate, most_believed, .. } = recipe.mentor;
+    let Mentoring { ref prompt, batch_size, learning_rate, most_believed, .. } = recipe.mentor;
     let card = MentorCard { extractor: bank.spec().clone(), prompt: prompt.clone(), style: style.clone(), longest: 0 };
     let mut mentor = Mentor::pretrained(stages.context, card)?;
-    let example = |photo: &Photo, texts: Vec<&Text>, opening: usize| {
+    let example = |image: ContentKey, texts: Vec<&Text>, opening: usize| {
         let reply =
             |text: &Text| Ok([&[opening], &mentor.chat.reply(&text.text, recipe.model.max_tokens)?[1..]].concat());
-        Ok(Example { image: photo.key, texts: texts.into_iter().map(reply).collect::<Result<_>>()? })
+        Ok(Example { image, texts: texts.into_iter().map(reply).collect::<Result<_>>()? })
     };
-    let clean = syllabus.clean.iter().map(|photo| example(photo, photo.texts_in(style).collect(), mentor.chat.opening));
+    let clean =
+        syllabus.clean.iter().map(|photo| example(photo.key, photo.texts_in(style).collect(), mentor.chat.opening));
     let seen: HashSet<ContentKey> = syllabus.photos().map(|photo| photo.key).collect();
-    let noisy = first_by_hash(believed.iter().filter(|photo| seen.contains(&photo.key)), most_believed).into_iter();
-    let noisy = noisy.map(|photo| example(photo, photo.record.texts.iter().collect(), mentor.chat.noisy_opening));
+    let noisy = first_by_hash(believed.iter().filter(|own| seen.contains(&own.image)), |own| own.image, most_believed)
+        .into_iter();
+    let noisy = noisy.map(|own| example(own.image, own.texts.clone(), mentor.chat.noisy_opening));
     let (clean, noisy) = (clean.collect::<Result<Vec<_>>>()?, noisy.collect::<Result<Vec<_>>>()?);
     mentor.card.longest =
         clean.iter().flat_map(|example| &example.texts).map(|reply| reply.len() - 1).max().unwrap_or(0);
     // A noisy text is seen once, so with any of those the clean epochs are shuffled into one.
-    let (epochs, repeats) = if noisy.is_empty() { (epochs, 1) } else { (1, epochs) };
+    let (epochs, repeats) = if noisy.is_empty() { (syllabus.epochs, 1) } else { (1, syllabus.epochs) };
     let examples = std::iter::repeat_n(&clean, repeats).flatten().chain(&noisy);
     let schedule = Schedule {
         epochs,
@@ -168,14 +174,19 @@ fn label(stages: &Stages, photos: &[&Photo]) -> Result<Vec<Photo>> {
         let mentor = Mentor::load(stages.context, &stages.run.stage_folder(MENTOR), bank(stages).spec())?;
         let (task, decoding) =
             (stages.context.task("mentor: labels", photos.len()), Decoding::sampling(settings.top_k));
-        let keys: Vec<ContentKey> = photos.iter().map(|photo| photo.key).collect();
+        let (mut journal, mut samples) = (Journal::open(&path.with_extension("unfinished"))?, Vec::new());
         let writer = stages.writer(&mentor, style, settings.samples, &decoding);
-        let ranked = by_agreement(writer.write(bank(stages), &keys, |done| task.advance(done))?);
+        for keys in photos::keys(photos.iter().copied()).chunks(LABELLED_AT_ONCE) {
+            samples.extend(journal.part(keys, || writer.write(bank(stages), keys, drop))?);
+            task.advance(keys.len());
+        }
+        let ranked = by_agreement(samples);
         let labels = photos.iter().zip(ranked).flat_map(|(photo, captions)| {
             let whole = captions.into_iter().filter(|caption| !caption.cut_short);
             whole.map(|caption| Label { line: CaptionLine::new(photo, style, caption), key: photo.key })
         });
         write_lines(&path, labels)?;
+        journal.finish()?;
         stages.context.device.release_memory();
     }
     let by_key: HashMap<ContentKey, &Photo> = photos.iter().map(|&photo| (photo.key, photo)).collect();

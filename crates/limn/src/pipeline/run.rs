@@ -10,6 +10,7 @@ use serde::{Deserialize, Serialize};
 
 use super::exam::{Score, Scores};
 use crate::error::{Error, InFile, Result};
+use crate::features::Look;
 use crate::files::{read_lines, read_versioned, write_json, write_lines};
 use crate::model::Model;
 use crate::recipe::{Recipe, Task};
@@ -19,8 +20,11 @@ const RECORD: &str = "run.json";
 const RECIPE: &str = "recipe.toml";
 const METRICS: &str = "metrics.jsonl";
 const TRAINED_IMAGES: &str = "trained-images.jsonl";
+const TRAINED_LOOKS: &str = "trained-looks.bin";
+const LOOKS_HEADER: &[u8] = b"limn looks 1\n";
 const CALIBRATION: &str = "calibration.safetensors";
 const STAGES: &str = "stages";
+const OWN_FILES: [&str; 7] = [RECORD, RECIPE, METRICS, TRAINED_IMAGES, TRAINED_LOOKS, CALIBRATION, STAGES];
 /// The one stage whose model is not a small one.
 pub const MENTOR: &str = "mentor";
 
@@ -62,6 +66,12 @@ pub(super) struct Purpose {
     pub style: String,
     /// What it is fine-tuned for.
     pub task: Option<Task>,
+}
+
+/// Every picture that a run learns from, or that the run it starts from did.
+pub(super) struct Trained {
+    pub keys: Vec<ContentKey>,
+    pub looks: Vec<Look>,
 }
 
 pub struct Run {
@@ -133,6 +143,22 @@ impl Run {
         Ok(read_lines(&self.folder.join(TRAINED_IMAGES))?.into_iter().collect())
     }
 
+    /// Their looks. A run may have none.
+    pub(super) fn trained_looks(&self) -> Result<Vec<Look>> {
+        let path = self.folder.join(TRAINED_LOOKS);
+        let bytes = if path.exists() { fs::read(&path).in_file(&path)? } else { LOOKS_HEADER.into() };
+        match bytes.strip_prefix(LOOKS_HEADER).map(<[u8]>::as_chunks) {
+            Some((looks, [])) => Ok(looks.iter().copied().map(Look).collect()),
+            _ => Err(Error::file(&path, "it is damaged, or from a newer limn")),
+        }
+    }
+
+    /// Whether `path`, which must be canonical, is one of the files that make up some run.
+    pub fn is_part(path: &Path) -> bool {
+        path.ancestors()
+            .any(|part| OWN_FILES.iter().any(|name| part.ends_with(name)) && part.with_file_name(RECORD).is_file())
+    }
+
     pub(super) fn calibration_file(&self) -> PathBuf {
         self.folder.join(CALIBRATION)
     }
@@ -143,19 +169,12 @@ impl Run {
 
     /// Starts a run in `folder`, or takes up the one there if it has the same recipe and inputs.
     /// No other process can do so until the returned file is closed.
-    pub(super) fn start(
-        folder: &Path,
-        recipe: &Recipe,
-        purpose: Purpose,
-        trained: &[ContentKey],
-    ) -> Result<(Self, File)> {
+    pub(super) fn start(folder: &Path, recipe: &Recipe, purpose: Purpose, trained: Trained) -> Result<(Self, File)> {
         let refuse = |reason: &str| Err(Error::file(folder, format!("{reason}; choose another --out")));
         let lock_path = folder.join(".lock");
         // The lock file is made first, so it tells a run that was stopped as it began from somebody's own files.
         if !lock_path.exists() && !folder.join(RECORD).exists() {
-            let ours = [RECIPE, METRICS, TRAINED_IMAGES, CALIBRATION, STAGES]
-                .into_iter()
-                .find(|name| folder.join(name).exists());
+            let ours = OWN_FILES.into_iter().find(|name| folder.join(name).exists());
             if let Some(name) = ours {
                 return refuse(&format!("it is not a run, and its {name} would be overwritten"));
             }
@@ -167,7 +186,9 @@ impl Run {
         }
         if !folder.join(RECORD).exists() {
             limn_data::write_atomic(&folder.join(RECIPE), recipe.to_toml().as_bytes())?;
-            write_lines(&folder.join(TRAINED_IMAGES), trained)?;
+            write_lines(&folder.join(TRAINED_IMAGES), trained.keys)?;
+            let looks = [LOOKS_HEADER].into_iter().chain(trained.looks.iter().map(|look| &look.0[..]));
+            limn_data::write_atomic_parts(&folder.join(TRAINED_LOOKS), looks.map(Result::<_>::Ok))?;
             limn_data::write_atomic(&folder.join(METRICS), &[])?;
             let limn_version = env!("CARGO_PKG_VERSION").into();
             let record = RunRecord { format: FORMAT, limn_version, purpose: purpose.clone(), stages: Vec::new() };

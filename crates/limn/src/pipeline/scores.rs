@@ -4,7 +4,7 @@ use std::collections::{HashMap, VecDeque};
 use std::hash::Hash;
 use std::path::{Path, PathBuf};
 
-use limn_data::{Benchmark, Entries, Record, id_text, split, style};
+use limn_data::{Benchmark, Entries, Id, Record, split, style};
 
 use super::exam::{Evaluation, Scores, references};
 use super::marking::{self, is_scored};
@@ -31,7 +31,8 @@ pub fn score(context: &Context, predictions_path: &Path, sources: &[PathBuf]) ->
         Some((benchmark, _)) => (*benchmark == Benchmark::Coco).then(|| style::CAPTION.to_owned()),
         None => main_style(written),
     };
-    let ids = |records: &[Record]| records.iter().map(|record| record.id.as_ref().map(id_text)).collect::<Vec<_>>();
+    let ids =
+        |records: &[Record]| records.iter().map(|record| record.id.as_ref().map(Id::to_string)).collect::<Vec<_>>();
     let by_id = |entries: Entries| entries.into_iter().map(|(id, text)| (Some(id.clone()), id, text));
 
     if let Some(style) = style {
@@ -80,7 +81,7 @@ pub fn score(context: &Context, predictions_path: &Path, sources: &[PathBuf]) ->
 }
 
 fn name(record: &Record) -> String {
-    record.id.as_ref().map_or_else(|| record.image.name.clone(), id_text)
+    record.id.as_ref().map_or_else(|| record.image.name.clone(), Id::to_string)
 }
 
 /// The prediction for each record, whose key is in `keys`. A prediction is its key, its name and its text, and those

@@ -1,14 +1,15 @@
 //! Self-training (Yang et al., section III-B): label, mix, continue from the labeller's weights, repeat.
 
+use limn_data::Text;
 use limn_data::style::DENSE;
 use rand::Rng;
 
 use super::caption::CaptionLine;
 use super::exam::{Evaluation, Scores};
-use super::photos::{self, Photo};
+use super::photos::{self, Described, Photo};
 use super::stages::{Stages, examples};
 use crate::error::Result;
-use crate::files::write_lines;
+use crate::files::write_groups;
 use crate::generate::Writer;
 use crate::model::Model;
 use crate::objective::pretrain::{Pretraining, Settings};
@@ -22,7 +23,11 @@ const COLLAPSED_BELOW: f64 = 2.0;
 /// More repeats of a tiny labelled set would only have it memorised.
 const MOST_REPEATS: usize = 8;
 
-pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo]) -> Result<()> {
+pub fn self_train<'a, Labelled: Iterator<Item = Described<'a>>>(
+    stages: &mut Stages,
+    labelled: impl Fn() -> Labelled,
+    unlabelled: Vec<&Photo>,
+) -> Result<()> {
     let settings = stages.run.recipe.self_train.clone();
     let unlabelled = &confident(stages, unlabelled, settings.min_confidence)?;
     for round in (1..=settings.rounds).take_while(|_| !unlabelled.is_empty()) {
@@ -39,7 +44,7 @@ pub fn self_train(stages: &mut Stages, labelled: &[Photo], unlabelled: &[Photo])
         stages.complete(&stage, |stages| {
             let mut model = stages.run.model(Some(&base.stage))?;
             let pseudo = label(stages, &stage, &model, unlabelled, &settings)?;
-            let labelled = examples(&model, labelled)?;
+            let labelled = examples(&model, labelled())?;
             let mixed = mix(&labelled, &pseudo, settings.labelled_share);
             let schedule = stages.round_schedule(settings.rounds, settings.epochs, settings.learning_rate);
             let noised = Settings { region_mask: settings.region_mask, ..stages.run.recipe.objective.clone() };
@@ -63,11 +68,11 @@ fn has_collapsed(validation: &Scores) -> bool {
 }
 
 /// The photos in whose regions a detector has a mean confidence of at least `least`. Without a detector, all.
-fn confident(stages: &Stages, photos: &[Photo], least: f64) -> Result<Vec<Photo>> {
+fn confident<'a>(stages: &Stages, photos: Vec<&'a Photo>, least: f64) -> Result<Vec<&'a Photo>> {
     let (layout, mut kept) = (stages.bank.spec().layout, Vec::new());
-    for photo in photos {
+    for &photo in &photos {
         let confidence = if least > 0.0 { layout.confidence(&stages.bank.read(&[photo.key])?) } else { None };
-        kept.extend(confidence.is_none_or(|confidence| f64::from(confidence) >= least).then(|| photo.clone()));
+        kept.extend(confidence.is_none_or(|confidence| f64::from(confidence) >= least).then_some(photo));
     }
     if kept.len() < photos.len() {
         let (dropped, all) = (photos.len() - kept.len(), photos.len());
@@ -83,7 +88,7 @@ fn label(
     stages: &Stages,
     stage: &str,
     model: &Model,
-    photos: &[Photo],
+    photos: &[&Photo],
     settings: &SelfTraining,
 ) -> Result<Vec<Example<Sentence>>> {
     let main_style = stages.data.style.as_str();
@@ -93,23 +98,29 @@ fn label(
     }
     let task = stages.context.task(format!("{stage}: labels"), photos.len());
     let seed = seed::stream(stages.run.recipe.seed, stage).random();
-    let mut pseudo: Vec<_> = photos.iter().map(|photo| Example { image: photo.key, texts: Vec::new() }).collect();
-    let mut lines = Vec::new();
     let writer = |&(style, count)| Writer { seed, ..stages.writer(model, style, count, &settings.decode) };
-    let (writers, done) = (Vec::from_iter(styles.iter().map(writer)), |done| task.advance(done));
-    let written = Writer::write_by_consensus(&writers, stages.bank, &photos::keys(photos), settings.consensus, done)?;
-    for ((photo, example), written) in photos.iter().zip(&mut pseudo).zip(written) {
-        for (Writer { style, .. }, captions) in writers.iter().zip(written) {
-            let flag = model.vocabulary.flag(style)?;
-            for caption in captions.into_iter().filter(|caption| !caption.cut_short) {
-                let tokens = model.vocabulary.encode(&caption.text, flag, model.architecture.max_tokens);
-                example.texts.push(Sentence { tokens, answer: None });
-                lines.push(CaptionLine::new(photo, style, caption));
+    let (writers, path) = (Vec::from_iter(styles.iter().map(writer)), stages.file(stage, "labels.jsonl"));
+    let (mut journal, mut pseudo) = (stages.journal(stage)?, Vec::with_capacity(photos.len()));
+    let groups = Writer::weighed_together(photos).map(|photos| {
+        let (keys, mut lines) = (photos::keys(photos.iter().copied()), Vec::new());
+        let written = journal
+            .part(&keys, || Writer::write_by_consensus(&writers, stages.bank, &keys, settings.consensus, drop))?;
+        task.advance(photos.len());
+        for (photo, written) in photos.iter().zip(written) {
+            let mut texts = Vec::with_capacity(written.iter().map(Vec::len).sum());
+            for (Writer { style, .. }, captions) in writers.iter().zip(written) {
+                for caption in captions.into_iter().filter(|caption| !caption.cut_short) {
+                    texts.push(
+                        model.vocabulary.sentence(&Text::new(&caption.text, style), model.architecture.max_tokens)?,
+                    );
+                    lines.push(CaptionLine::new(photo, style, caption));
+                }
             }
+            pseudo.push(Example { image: photo.key, texts });
         }
-    }
-    write_lines(&stages.file(stage, "labels.jsonl"), lines)?;
-    Ok(pseudo)
+        Ok(lines)
+    });
+    write_groups(&path, groups).map(|()| pseudo)
 }
 
 /// `other`, with `labelled` repeated until it is about `share` of the texts.

@@ -10,7 +10,8 @@ use rayon::prelude::*;
 use super::ask::answer;
 use super::caption::CaptionLine;
 use super::exam::{Exam, Line};
-use super::photos::{self, Photo};
+use super::journal::Journal;
+use super::photos::{self, Described};
 use super::run::{Metrics, Run, StageRecord};
 use super::training_data::TrainingData;
 use crate::context::Context;
@@ -48,7 +49,7 @@ impl Pupil for Model {
 
     fn sit(&self, stages: &Stages) -> Result<Vec<Line>> {
         let Exam::Answers(answering) = &stages.exam else { return stages.validation_captions(self, stages.bank) };
-        Ok(answer(self, answering, &stages.data.validation, drop)?.into_iter().map(Line::Answer).collect())
+        Ok(answer(self, answering, &stages.data.validation)?.into_iter().map(Line::Answer).collect())
     }
 }
 
@@ -102,6 +103,11 @@ impl Stages<'_> {
             fs::remove_file(&checkpoint).in_file(&checkpoint)?;
         }
         Ok(model)
+    }
+
+    /// For the labels of an unfinished stage.
+    pub fn journal(&self, stage: &str) -> Result<Journal> {
+        Journal::open(&self.file(stage, SCRATCH).join("labels"))
     }
 
     /// `name` is a stage, or `stage/part`.
@@ -170,12 +176,21 @@ impl Stages<'_> {
     }
 }
 
-/// The photos' own texts, as the model reads them.
-pub fn examples(model: &Model, photos: &[Photo]) -> Result<Vec<Example<Sentence>>> {
-    let example = |photo: &Photo| {
-        let texts =
-            photo.record.texts.iter().map(|text| model.vocabulary.sentence(text, model.architecture.max_tokens));
-        Ok(Example { image: photo.key, texts: texts.collect::<Result<_>>()? })
+/// The texts as the model reads them.
+pub fn examples<'a>(model: &Model, images: impl IntoIterator<Item = Described<'a>>) -> Result<Vec<Example<Sentence>>> {
+    const AT_ONCE: usize = 1 << 14;
+    let example = |Example { image, texts }: Described| {
+        let mut sentences = Vec::with_capacity(texts.len());
+        for text in texts {
+            sentences.push(model.vocabulary.sentence(text, model.architecture.max_tokens)?);
+        }
+        Ok(Example { image, texts: sentences })
     };
-    photos.par_iter().map(example).collect()
+    let (mut images, mut all) = (images.into_iter().peekable(), Vec::new());
+    while images.peek().is_some() {
+        all.extend(
+            Vec::from_iter(images.by_ref().take(AT_ONCE)).into_par_iter().map(example).collect::<Result<Vec<_>>>()?,
+        );
+    }
+    Ok(all)
 }

@@ -2,6 +2,7 @@
 
 use limn_data::Text;
 
+use super::photos::described;
 use super::stages::{Stages, TEACHER, examples};
 use super::training_data::texts;
 use crate::context::Context;
@@ -71,9 +72,12 @@ pub fn teach(stages: &mut Stages, pieces: &Pieces, origin: &Origin) -> Result<()
             let (sample, mut random) = stages.sample()?;
             model.statistics.fit(&context.device, sample, &mut random);
         }
-        let examples = examples(&model, &data.clean)?;
-        let cut =
-            examples.iter().flat_map(|example| &example.texts).filter(|text| text.tokens.last() != Some(&SEP)).count();
+        let examples = examples(&model, described(&data.clean))?;
+        let cut = examples
+            .iter()
+            .flat_map(|example| &example.texts)
+            .filter(|text| text.tokens.to_vec().last() != Some(&SEP))
+            .count();
         if cut > 0 {
             context.note(format!(
                 "{cut} texts are longer than model.max_tokens ({}) and are cut",

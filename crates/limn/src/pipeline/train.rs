@@ -6,18 +6,19 @@ use std::path::PathBuf;
 use limn_data::split::{TRAIN, VALIDATION};
 
 use super::calibration_set;
-use super::codistill::codistill;
+use super::codistill::{codistill, flag_as_noisy};
 use super::estimate;
 use super::exam::Exam;
 use super::inspection::Depth;
 use super::mentor::{Syllabus, best_few, mentor};
-use super::photos;
+use super::near_copies::{Looks, all_keys};
+use super::photos::{self, described};
 use super::run::{Purpose, Run};
 use super::scst::scst;
 use super::self_train::self_train;
 use super::stages::Stages;
 use super::teach::{Origin, teach, word_pieces};
-use super::training_data::TrainingData;
+use super::training_data::{TrainingData, texts};
 use crate::coherence::Judge;
 use crate::context::Context;
 use crate::error::{Error, Result};
@@ -52,33 +53,43 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
     let mut needing_text =
         [0, 1, 3].into_iter().flat_map(|role| &sources[role]).filter(|source| !source.items.is_empty());
     if let Some(source) = needing_text.find(|source| source.items.iter().all(|record| record.texts.is_empty())) {
-        return Err(Error::file(&source.path, "it has no captions; images without text go under --unlabelled"));
+        return Err(Error::file(
+            &source.path,
+            "it has no captions; name their column with --column caption=NAME, or give images without text as --unlabelled",
+        ));
     }
     let earlier_run = job.init.as_deref().map(Run::open).transpose()?;
     let earlier = earlier_run.as_ref().map(|run| run.model(None)).transpose()?;
-    let (roles, mut bank) = photos::gather(context, &job.recipe.features, None, sources, Depth::Check)?;
-    let data = TrainingData::sort(context, roles)?;
+    let (roles, mut bank) = photos::gather(context, &job.recipe.features, None, sources, Depth::Look)?;
+    let mut data = TrainingData::sort(context, roles)?;
+    let looks = Looks::of(context, bank.spec(), data.trained().chain(&data.validation))?;
+    if !job.recipe.keep_near_copies {
+        data.leave_out_near_copies(context, &looks)?;
+    }
     let pairs = calibration_set::choose(&data);
     // Opened now, so that a model that cannot be had stops the job before any training.
-    let judge =
-        (!data.noisy.is_empty()).then(|| Judge::open(context, &job.recipe.coherence, bank.spec())).transpose()?;
+    let judge = (!data.noisy.is_empty()).then(|| {
+        let samples = [&data.validation, &data.noisy].map(|role| texts(role).map(|text| &*text.text));
+        Judge::open(context, &job.recipe.coherence, bank.spec(), samples, true)
+    });
+    let judge = judge.transpose()?;
     if let Some(judge) = judge.as_ref().filter(|_| job.recipe.coherence.calibrate) {
         judge.check_calibration(&pairs)?;
     }
     let pieces = word_pieces(context, &job.recipe)?;
 
-    let syllabus = Syllabus::new(context, &job.recipe.mentor, &data, bank.spec());
-    let mut mentor_bank = syllabus.as_ref().map(|_| Syllabus::open_bank(context, &job.recipe.mentor)).transpose()?;
-
     let mut inputs = Vec::new();
     let origin = match (earlier_run.as_ref().zip(earlier.as_ref()), job.recipe.start_from.as_str()) {
         (Some((run, model)), _) => {
             model.expect_heir(&job.recipe.model, bank.spec())?;
-            let seen = run.trained_images()?;
+            let mut seen = run.trained_images()?;
+            if !job.recipe.keep_near_copies {
+                seen.extend(looks.seen_by(run, &all_keys(&data.validation))?);
+            }
             if let Some(photo) = data.validation.iter().find(|photo| seen.contains(&photo.key)) {
                 let name = &photo.record.image.name;
                 return Err(Error::Input(format!(
-                    "the --init run trained on the validation image {name}; give a --val that it has not seen"
+                    "the --init run trained on the validation image {name}, or a near copy; give a --val that it has not seen"
                 )));
             }
             inputs = Model::weights_hash(&run.model_folder(None)?)?.as_bytes().into();
@@ -92,12 +103,18 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
         }
     };
     let purpose = Purpose { inputs: data.fingerprint(bank.spec(), &inputs), style: data.style.clone(), task: None };
-    let (run, _lock) = Run::start(&job.out, &job.recipe, purpose, &data.trained_after(earlier_run.as_ref())?)?;
+    flag_as_noisy(&mut data, &job.recipe.codistill);
+
+    // A run resumes with the stages that it began with.
+    let mentoring = Run::open(&job.out).map_or_else(|_| job.recipe.mentor.clone(), |run| run.recipe.mentor);
+    let syllabus = Syllabus::new(context, &mentoring, &data, bank.spec());
+    let mut mentor_bank = syllabus.as_ref().map(|_| Syllabus::open_bank(context, &mentoring)).transpose()?;
+    let (run, _lock) = Run::start(&job.out, &job.recipe, purpose, data.trained_after(earlier_run.as_ref(), &looks)?)?;
+    drop(looks);
 
     let [clean, noisy, unlabelled, validation] =
         [&data.clean, &data.noisy, &data.unlabelled, &data.validation].map(Vec::len);
     context.note(format!("images: {clean} clean, {noisy} noisy, {unlabelled} unlabelled, {validation} for validation"));
-    let syllabus = syllabus.filter(|_| !run.recipe.mentor.model.is_empty());
     let minutes = estimate::minutes(&context.device, &run.recipe, &data, bank.spec().layout, syllabus.as_ref());
     let faster = if syllabus.is_some() { "; --recipe quick leaves out the mentor, which is most of that" } else { "" };
     context.note(format!("after features, the whole run takes about {:.0} min{faster}", minutes.max(1.0)));
@@ -119,9 +136,10 @@ pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
 
     let done: HashSet<_> = photos::keys(&mentored).into_iter().collect();
     let rest: Vec<_> =
-        rejected.iter().chain(&data.unlabelled).filter(|photo| !done.contains(&photo.key)).cloned().collect();
-    let labelled = [&data.clean[..], &kept, &best_few(&mentored, stages.run.recipe.mentor.captions)].concat();
-    self_train(&mut stages, &labelled, &rest)?;
-    scst(&mut stages, &[&data.clean[..], &mentored].concat())?;
+        rejected.into_iter().chain(&data.unlabelled).filter(|photo| !done.contains(&photo.key)).collect();
+    let captions = stages.run.recipe.mentor.captions;
+    let labelled = || described(&data.clean).chain(kept.iter().cloned()).chain(best_few(&mentored, captions));
+    self_train(&mut stages, labelled, rest)?;
+    scst(&mut stages, &mentored)?;
     Ok(stages.run)
 }

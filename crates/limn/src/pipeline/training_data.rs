@@ -1,17 +1,20 @@
 //! Sorts a job's images into their roles, so that no validation image is learnt from.
 
-use std::collections::{BTreeSet, HashSet};
+use std::collections::HashSet;
 
 use limn_data::{ContentKey, Text};
 
+use super::near_copies::{Looks, all_keys};
 use super::photos::{Photo, by_content, is_caption, main_style};
-use super::run::Run;
+use super::run::{Run, Trained};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::features::ExtractorSpec;
 
 /// One clean image in this many is held out when no validation set is given.
 const HELD_OUT_ONE_IN: usize = 10;
+/// More would only slow each epoch.
+const MOST_HELD_OUT: usize = 5000;
 
 /// A picture has one role and occurs once, except that a clean one may have noisy texts too.
 pub struct TrainingData {
@@ -35,16 +38,16 @@ impl TrainingData {
                 "{pairs} statements about pairs of images are left out; `limn finetune --task nlvr2` learns them"
             ));
         }
-        let (mut clean, textless): (Vec<_>, Vec<_>) =
-            by_content(clean).into_iter().partition(|photo| !photo.record.texts.is_empty());
-        if !textless.is_empty() {
-            context.note(format!("{} images under --clean have no text and are left out", textless.len()));
+        let mut clean = by_content(clean);
+        let textless = clean.extract_if(.., |photo| photo.record.texts.is_empty()).count();
+        if textless > 0 {
+            context.note(format!("{textless} images under --clean have no text and are left out"));
         }
         let mut validation = by_content(validation);
         let mut held: HashSet<ContentKey> = validation.iter().map(|photo| photo.key).collect();
         let scored = if validation.is_empty() { &clean } else { &validation };
-        let learnt: HashSet<&String> = texts(&clean).map(|text| &text.style).collect();
-        let style = main_style(texts(scored).filter(|text| learnt.contains(&text.style)))
+        let learnt: HashSet<&str> = texts(&clean).map(|text| &*text.style).collect();
+        let style = main_style(texts(scored).filter(|text| learnt.contains(&*text.style)))
             .ok_or_else(|| Error::Input("--val has no text in any style that --clean has".into()))?;
         let has_style = |photo: &Photo| photo.texts_in(&style).next().is_some();
 
@@ -78,7 +81,7 @@ impl TrainingData {
         }
         held.extend(clean.iter().chain(&noisy).map(|photo| photo.key));
         unlabelled.retain(|photo| !held.contains(&photo.key));
-        unlabelled.iter_mut().for_each(|photo| photo.record.texts.clear());
+        unlabelled.iter_mut().for_each(|photo| photo.record.texts = Vec::new());
         Ok(Self { clean, noisy, unlabelled, validation, style })
     }
 
@@ -86,11 +89,40 @@ impl TrainingData {
         self.clean.iter().chain(&self.noisy).chain(&self.unlabelled)
     }
 
-    /// Every image that is learnt from here or was in the `earlier` run, in order.
-    pub fn trained_after(&self, earlier: Option<&Run>) -> Result<Vec<ContentKey>> {
-        let earlier = earlier.map(Run::trained_images).transpose()?.unwrap_or_default();
-        let all: BTreeSet<ContentKey> = self.trained().flat_map(Photo::keys).chain(earlier).collect();
-        Ok(all.into_iter().collect())
+    pub fn leave_out_near_copies(&mut self, context: &Context, looks: &Looks) -> Result<()> {
+        let copies = looks.copies_among(&all_keys(self.trained()), &all_keys(&self.validation))?;
+        let is_copy = |photo: &Photo| photo.keys().any(|key| copies.contains(&key));
+        let Some(first) = self.trained().find(|photo| is_copy(photo)).map(|photo| photo.record.image.name.clone())
+        else {
+            return Ok(());
+        };
+        for role in [&mut self.clean, &mut self.noisy, &mut self.unlabelled] {
+            role.retain(|photo| !is_copy(photo));
+        }
+        if !self.clean.iter().any(|photo| photo.texts_in(&self.style).next().is_some()) {
+            let remedy = "give other images as --val, or --set keep_near_copies=true";
+            return Err(Error::Input(format!("every clean image is a near copy of a validation image; {remedy}")));
+        }
+        let count = copies.len();
+        context.note(format!(
+            "{count} training images, such as {first}, are near copies of validation images and are left out"
+        ));
+        Ok(())
+    }
+
+    /// Every picture that is learnt from here or was in the `earlier` run.
+    pub fn trained_after(&self, earlier: Option<&Run>, looks: &Looks) -> Result<Trained> {
+        let mut keys = all_keys(self.trained());
+        let mut looks = looks.read(&keys)?;
+        if let Some(run) = earlier {
+            keys.extend(run.trained_images()?);
+            looks.extend(run.trained_looks()?);
+        }
+        keys.sort();
+        keys.dedup();
+        looks.sort_by_key(|look| look.0);
+        looks.dedup();
+        Ok(Trained { keys, looks })
     }
 
     /// Changes with any picture or text and with its role, with the extractor and with what identifies the starting
@@ -119,7 +151,7 @@ impl TrainingData {
 pub fn hold_out(mut keys: Vec<ContentKey>, eligible: impl Fn(&ContentKey) -> bool) -> HashSet<ContentKey> {
     keys.sort();
     keys.dedup();
-    let count = keys.len().div_ceil(HELD_OUT_ONE_IN);
+    let count = keys.len().div_ceil(HELD_OUT_ONE_IN).min(MOST_HELD_OUT);
     keys.into_iter().filter(eligible).take(count).collect()
 }
 

@@ -38,6 +38,7 @@ impl Recipe {
             ("mentor.top_k", mentor.top_k, Decoding::MOST),
             ("mentor.captions", mentor.captions, mentor.samples),
             ("mentor.student_epochs", mentor.student_epochs, 1 << 20),
+            ("scst.most_images", scst.most_images, 1 << 30),
             ("finetune.top_k", finetune.top_k, Decoding::MOST),
         ] {
             within(key, size, 1..=largest)?;

@@ -34,6 +34,7 @@ const PRESETS: [(&str, &[&str]); 5] = [
 pub struct Recipe {
     pub seed: u64,
     pub start_from: String,
+    pub keep_near_copies: bool,
     pub features: features::Settings,
     pub text: Text,
     pub model: Architecture,
@@ -100,6 +101,7 @@ pub struct Mentoring {
     pub batch_size: usize,
     pub learning_rate: f64,
     pub most_clean: usize,
+    pub ample_clean: usize,
     pub most_believed: usize,
     pub most_labelled: usize,
     pub samples: usize,
@@ -111,6 +113,7 @@ pub struct Mentoring {
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct SelfCritique {
+    pub most_images: usize,
     pub epochs: usize,
     pub learning_rate: f64,
 }
@@ -134,7 +137,7 @@ impl Recipe {
         Self::resolve(&self.to_toml(), name_or_file, &changes_in(name_or_file)?, settings)
     }
 
-    /// A run's recipe. One from before the mentor and SCST stages existed has neither.
+    /// A run's recipe. What it lacks is as in `quick`, so a run does not gain stages that it did not begin with.
     pub fn read(path: &Path) -> Result<Self> {
         Self::resolve(
             DEFAULT,

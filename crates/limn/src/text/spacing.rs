@@ -1,5 +1,7 @@
 //! Puts words and punctuation back together. WordPiece does not record the spaces around punctuation.
 
+use limn_metrics::is_unspaced;
+
 pub fn join(words: &[String]) -> String {
     let mut text = String::new();
     let (mut attach_next, mut in_quotes) = (true, false);
@@ -26,9 +28,4 @@ pub fn join(words: &[String]) -> String {
         attach_next = to_next;
     }
     text
-}
-
-/// Chinese and Japanese, with their punctuation, are written without spaces.
-fn is_unspaced(character: char) -> bool {
-    matches!(character, '\u{3000}'..='\u{30ff}' | '\u{3400}'..='\u{9fff}' | '\u{ff00}'..='\u{ffef}')
 }

@@ -7,6 +7,7 @@ use rayon::prelude::*;
 use serde::{Deserialize, Serialize};
 
 use super::spacing;
+use super::tokens::Tokens;
 use super::wordpiece::{CONTINUATION, Pieces, UNKNOWN, words};
 use crate::error::{Error, Result};
 
@@ -22,7 +23,7 @@ const MOST_ANSWERS: usize = 9500;
 #[derive(Clone, Debug, PartialEq, Deserialize)]
 pub struct Sentence {
     /// `[CLS]`, the flag, the pieces and `[SEP]`. A text that was cut has no `[SEP]`, so no false ending is learnt.
-    pub tokens: Vec<usize>,
+    pub tokens: Tokens,
     pub answer: Option<usize>,
 }
 
@@ -88,7 +89,7 @@ impl Vocabulary {
                 pieces.extend(text);
             }
         }
-        let styles: BTreeSet<String> = texts().map(|text| text.style.clone()).chain(earlier.styles).collect();
+        let styles: BTreeSet<String> = texts().map(|text| text.style.to_string()).chain(earlier.styles).collect();
 
         let mut counts: BTreeMap<String, usize> = earlier.answers.into_iter().map(|answer| (answer, 1)).collect();
         texts()
@@ -157,7 +158,7 @@ impl Vocabulary {
 
     pub fn sentence(&self, text: &Text, max_tokens: usize) -> Result<Sentence> {
         let answer = text.answer.as_ref().and_then(|answer| self.answer(answer));
-        Ok(Sentence { tokens: self.encode(&text.text, self.flag(&text.style)?, max_tokens), answer })
+        Ok(Sentence { tokens: self.encode(&text.text, self.flag(&text.style)?, max_tokens).into(), answer })
     }
 
     pub fn decode(&self, pieces: &[usize]) -> String {

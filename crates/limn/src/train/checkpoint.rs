@@ -45,7 +45,7 @@ impl<'a> State<'a> {
                 saved_best: None,
             });
         }
-        let file = WeightFile::open(path)?;
+        let file = WeightFile::open_checked(path)?;
         let progress: Progress = serde_json::from_str(file.note(NOTE).unwrap_or_default()).in_file(path)?;
         if progress.format != FORMAT {
             return Err(Error::file(path, format!("it has format {}; upgrade limn", progress.format)));
@@ -76,7 +76,7 @@ impl<'a> State<'a> {
         }
         let step = self.progress.steps_done;
         if !last {
-            weights::save(&self.best_path(step), &[("", params)], None)?;
+            weights::save(&self.best_path(step), &[("", params)], Some(("score", score.to_string())))?;
         }
         let superseded = self.progress.best.replace((step, score));
         self.forget(superseded.map(|(step, _)| step))
@@ -84,7 +84,7 @@ impl<'a> State<'a> {
 
     pub fn restore_best(&self, params: &mut Params) -> Result<()> {
         match self.progress.best.filter(|&(step, _)| step != self.progress.steps_done) {
-            Some((step, _)) => WeightFile::open(&self.best_path(step))?.load_saved("", params),
+            Some((step, _)) => WeightFile::open_checked(&self.best_path(step))?.load_saved("", params),
             None => Ok(()),
         }
     }

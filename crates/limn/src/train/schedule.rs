@@ -26,9 +26,17 @@ pub struct Schedule {
 }
 
 /// An image and all its training texts.
+#[derive(Clone)]
 pub struct Example<Text> {
     pub image: ContentKey,
     pub texts: Vec<Text>,
+}
+
+impl<Text> Example<Text> {
+    pub fn filtered(mut self, wanted: impl FnMut(&Text) -> bool) -> Self {
+        self.texts.retain(wanted);
+        self
+    }
 }
 
 /// A schedule worked out for one set of examples.
@@ -66,7 +74,14 @@ impl<'a, Text> Plan<'a, Text> {
             visits.extend(groups.map(|texts| Visit { image: example.image, texts: texts.to_vec() }));
         }
         visits.shuffle(random);
-        (1..=self.steps_per_epoch).rev().map(|left| visits.split_off(visits.len() - visits.len() / left)).collect()
+        let batches = (1..=self.steps_per_epoch).rev().map(|left| {
+            let batch = visits.split_off(visits.len() - visits.len() / left);
+            if visits.len() < visits.capacity() / 2 {
+                visits.shrink_to_fit();
+            }
+            batch
+        });
+        batches.collect()
     }
 
     /// A batch in parts of about `pass_size` texts, whose gradients are added up.

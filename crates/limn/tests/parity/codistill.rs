@@ -30,7 +30,7 @@ fn check_stream(name: &str) -> usize {
     let blends = samples.into_iter().map(|sample| {
         (
             sample.image,
-            Blend::new(stream, sample.coherence, Sentence { tokens: sample.label, answer: None }, sample.prefix),
+            Blend::new(stream, sample.coherence, Sentence { tokens: sample.label.into(), answer: None }, sample.prefix),
         )
     });
     let blends: Vec<_> = blends.collect();

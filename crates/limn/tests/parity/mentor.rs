@@ -22,7 +22,8 @@ fn case() -> Case {
     let extractor = Extractor::find(&context, &Mentor::features(&context, folder.to_str().unwrap()).unwrap()).unwrap();
     let bytes: Vec<u8> = read(&expected, "pictures", 2 * 24 * 24 * 3).into_iter().map(|value| value as u8).collect();
     let pictures: Vec<_> = bytes.chunks(24 * 24 * 3).map(|rgb| Picture::from_rgb(24, 24, rgb.to_vec())).collect();
-    let features = extractor.load().unwrap().unwrap().extract(&Device::f32(), &pictures).concat();
+    let network = extractor.load().unwrap().unwrap();
+    let features = Vec::from_iter(pictures.iter().flat_map(|picture| network.extract(&Device::f32(), picture)));
     let prompt = given["prompt"].as_str().unwrap().into();
     let card = MentorCard { extractor: extractor.spec, prompt, style: "caption".into(), longest: 9 };
     let mentor = Mentor::pretrained(&context, card).unwrap();

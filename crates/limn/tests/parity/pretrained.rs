@@ -21,7 +21,7 @@ fn each_extractors_regions_match_transformers() {
         // In bf16, a random detector's queries may be ranked in another order.
         for (device, tolerance) in [(Device::f32(), 1e-5), (Device::fastest(), if name == "detr" { 0.2 } else { 0.02 })]
         {
-            let features = network.extract(&device, &pictures).concat();
+            let features = Vec::from_iter(pictures.iter().flat_map(|picture| network.extract(&device, picture)));
             let error = relative_error(&features, &read(&expected, "features", features.len()));
             assert!(error < tolerance, "{name} in {:?}: {error}", device.precision());
         }

@@ -5,7 +5,6 @@ use std::path::Path;
 
 use serde_json::Value;
 
-use super::id_text;
 use crate::source::Item;
 use crate::source::fields::{required, required_id, words};
 use crate::source::resolve::Resolver;
@@ -27,7 +26,7 @@ impl Parts {
     pub fn add_image(&mut self, item: &Value, resolver: &Resolver) -> Result<(), String> {
         let id = required_id(item, &["id"])?;
         let image = resolver.resolve_among(&[required(item, "file_name")?], &FOLDERS)?;
-        if *self.places.entry(id_text(&id)).or_insert(self.images.len()) < self.images.len() {
+        if *self.places.entry(id.to_string()).or_insert(self.images.len()) < self.images.len() {
             return Err(format!("an earlier image has the id {id}"));
         }
         self.images.push(Record { id: Some(id), ..Record::unlabelled(image) });
@@ -35,7 +34,7 @@ impl Parts {
     }
 
     pub fn add_caption(&mut self, item: &Value) -> Result<(), String> {
-        let image = id_text(&required_id(item, &["image_id"])?);
+        let image = required_id(item, &["image_id"])?.to_string();
         let caption = words(item.get("caption").ok_or("it has no `caption`")?, "caption")?;
         self.captions.extend(caption.map(|text| (image, Text::new(text, style::CAPTION))));
         Ok(())

@@ -2,7 +2,6 @@
 
 use serde_json::Value;
 
-use super::id_text;
 use crate::source::fields::{id, one_or_many, required_id};
 use crate::source::manifest;
 use crate::source::resolve::Resolver;
@@ -13,7 +12,7 @@ const FOLDERS: [&str; 2] = ["VG_100K", "VG_100K_2"];
 /// One record for an image and its regions, or one for each of its questions.
 pub(super) fn records(item: &Value, resolver: &Resolver) -> Result<Vec<Record>, String> {
     let image_id = required_id(item, &["image_id", "id"])?;
-    let image = Record::unlabelled(resolver.resolve_among(&[format!("{}.jpg", id_text(&image_id))], &FOLDERS)?);
+    let image = Record::unlabelled(resolver.resolve_among(&[format!("{image_id}.jpg")], &FOLDERS)?);
     if item.get("qas").is_none() {
         return Ok(vec![Record { id: Some(image_id), texts: manifest::regions(item)?, ..image }]);
     }

@@ -5,16 +5,16 @@ use std::path::{Path, PathBuf};
 
 use serde_json::Value;
 
-use super::{coco, id_text};
+use super::coco;
 use crate::source::fields::{required, required_id};
 use crate::source::resolve::Resolver;
 use crate::source::{Item, document, manifest};
-use crate::{Error, Grading, ImageRef, Record, Rejection, Text, style};
+use crate::{Error, Grading, Id, ImageRef, Record, Rejection, Text, style};
 
 #[derive(Default)]
 pub(super) struct Parts {
     /// Each one's id, its image's id and its words.
-    questions: Vec<(Value, u64, String)>,
+    questions: Vec<(Id, u64, String)>,
     answers: HashMap<String, (Option<String>, Option<Box<Grading>>)>,
     subtype: Option<String>,
 }
@@ -26,7 +26,7 @@ impl Parts {
             let image = item["image_id"].as_u64().ok_or("`image_id` must be a whole number")?;
             self.questions.push((id, image, required(item, "question")?));
         } else {
-            self.answers.insert(id_text(&id), manifest::answers(item, "multiple_choice_answer")?);
+            self.answers.insert(id.to_string(), manifest::answers(item, "multiple_choice_answer")?);
         }
         Ok(())
     }
@@ -59,7 +59,7 @@ impl Parts {
         let mut images: HashMap<u64, Result<ImageRef, String>> = HashMap::new();
         for (id, image, question) in self.questions {
             let image = images.entry(image).or_insert_with(|| find_image(image, self.subtype.as_deref(), resolver));
-            let (answer, grading) = self.answers.remove(&id_text(&id)).unwrap_or_default();
+            let (answer, grading) = self.answers.remove(&id.to_string()).unwrap_or_default();
             let texts = vec![Text { answer, grading, ..Text::new(question, style::QUESTION) }];
             let record = image.clone().map(|image| Record { id: Some(id), texts, ..Record::unlabelled(image) });
             items.push(record.map_err(|reason| Rejection::of_file(path, reason)));

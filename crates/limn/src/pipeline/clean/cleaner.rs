@@ -2,8 +2,8 @@
 
 use std::collections::{HashMap, HashSet};
 
-use limn_data::{ContentKey, Record, Rejection, Text};
-use serde::Serialize;
+use limn_data::{ContentKey, Id, Record, Rejection, Text};
+use serde::{Deserialize, Serialize};
 
 use crate::coherence::{Claim, Judge, Teacher};
 use crate::context::Context;
@@ -15,7 +15,7 @@ use crate::pipeline::calibration_set;
 use crate::pipeline::caption::Captioner;
 use crate::recipe::Recipe;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
     Keep,
@@ -24,12 +24,12 @@ pub enum Action {
 }
 
 /// What became of one caption. As a JSON line it is also a manifest line.
-#[derive(Clone, Debug, Serialize)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
 pub struct CleanLine {
     /// Absolute, so that the line reads back from wherever it is saved.
     pub image: String,
     #[serde(skip_serializing_if = "Option::is_none")]
-    pub id: Option<serde_json::Value>,
+    pub id: Option<Id>,
     pub original: String,
     /// The log-odds that `original` belongs to the image. `None` if the image could not be read.
     pub score: Option<f64>,
@@ -60,15 +60,18 @@ impl<'a> Cleaner<'a> {
         captioner: Option<&'a Captioner>,
         mut bank: FeatureBank,
         threshold: f64,
+        first_texts: Vec<&str>,
     ) -> Result<Self> {
-        let mut judge = Judge::open(context, &recipe.coherence, bank.spec())?;
+        let pairs = captioner.map(|captioner| calibration_set::load(&captioner.run, &mut bank)).transpose()?;
+        let pairs = pairs.unwrap_or_default();
+        let samples = [first_texts, pairs.iter().map(|pair| &*pair.text).collect()].map(Vec::into_iter);
+        let mut judge = Judge::open(context, &recipe.coherence, bank.spec(), samples, captioner.is_some())?;
         let mut mentor = None;
         if let Some(captioner) = captioner {
             if captioner.mentor.is_some() {
                 let own = FeatureBank::open(context, &Mentor::features(context, &captioner.extractor)?)?;
                 mentor = captioner.load_mentor(context, &own)?.zip(Some(own));
             }
-            let pairs = calibration_set::load(&captioner.run, &mut bank)?;
             let captions = write(context, &bank, captioner, &captioner.model, &calibration_set::images(&pairs))?;
             let witnesses: Vec<String> = captions.into_iter().map(|caption| caption.text).collect();
             judge.calibrate(context, &bank, teacher(captioner), &pairs, &witnesses)?;
@@ -125,11 +128,9 @@ impl<'a> Cleaner<'a> {
             let score = key.as_ref().ok().and_then(|_| scores.next());
             let replacement = key.as_ref().ok().and_then(|key| replacements.get(key)).zip(teacher);
             let (action, caption, style) = match replacement {
-                _ if score.is_some_and(|score| score >= self.threshold) => {
-                    (Action::Keep, Some(text.clone()), style.as_str())
-                }
+                _ if score.is_some_and(|score| score >= self.threshold) => (Action::Keep, Some(text.clone()), &**style),
                 Some((caption, teacher)) => (Action::Replace, Some(caption.to_string()), teacher.style),
-                None => (Action::Drop, None, style.as_str()),
+                None => (Action::Drop, None, &**style),
             };
             let (image, id) = (record.image.path.display().to_string(), record.id.clone());
             let reason = key.as_ref().err().map(|rejection| rejection.reason.clone());

@@ -4,13 +4,14 @@ mod cleaner;
 
 use std::path::Path;
 
-use limn_data::{Rejection, Source};
+use limn_data::{Rejection, Source, split};
 
 pub use self::cleaner::{Action, CleanLine};
 use self::cleaner::{Captioned, Cleaner};
 use super::caption::Captioner;
 use super::inspection::{Depth, inspect, local_bank, open_bank};
-use super::photos::{Contents, is_caption};
+use super::journal::Journal;
+use super::photos::{self, Contents, is_caption};
 use crate::coherence::Signal;
 use crate::context::{Context, Event};
 use crate::error::{Error, Result};
@@ -65,20 +66,24 @@ pub fn clean(
     source: &Path,
     basis: Basis,
     threshold: f64,
+    journal: &mut Journal,
     mut each: impl FnMut(CleanLine) -> Result<()>,
 ) -> Result<CleanReport> {
     within("--threshold", threshold, -1e6..=1e6)?;
-    let open = || Source::open(source, context.images_dir.as_deref());
     // A pipe can be read only once, so its length stays unknown.
-    let total = if source.is_file() { open()?.count() } else { 0 };
-    let mut items = open()?;
+    let total = if source.is_file() { Source::open_split(source, &context.reading, split::ALL)?.count() } else { 0 };
+    let mut items = photos::open(context, source, split::ALL)?;
     let (recipe, captioner) = basis.recipe()?;
     let trained_on = captioner.map(|captioner| &captioner.model.extractor);
     let mut bank = local_bank(context, &recipe.features, trained_on)?;
     let mut chunk = Chunk::read(context, &mut items, bank.as_mut())?;
-    let no_captions = || Error::file(source, "it has no captions");
+    // One share of a source may well be empty.
+    let no_captions = || match context.reading.shard {
+        Some(_) => Ok(CleanReport::default()),
+        None => Err(Error::file(source, "it has no captions; name their column with --column caption=NAME")),
+    };
     if chunk.items < RECORDS_AT_ONCE && chunk.records.is_empty() && chunk.rejected.is_empty() {
-        return Err(no_captions());
+        return no_captions();
     }
     // A source that starts mostly unusable is refused before any download or calibration.
     let usable = vec![(); chunk.items - chunk.rejected.len()];
@@ -86,12 +91,16 @@ pub fn clean(
         .accept(context)?;
 
     let bank = bank.map_or_else(|| open_bank(context, &recipe.features, trained_on), Ok)?;
-    let mut cleaner = Cleaner::open(context, &recipe, captioner, bank, threshold)?;
+    let model = captioner.map(|captioner| captioner.identity(context)).transpose()?;
+    let job = (model, bank.spec().identity.clone(), threshold);
+    let texts = chunk.records.iter().flat_map(|(record, _)| &record.texts).map(|text| &*text.text).collect();
+    let mut cleaner = Cleaner::open(context, &recipe, captioner, bank, threshold, texts)?;
     let task = context.task("cleaning", total);
     let (mut report, mut other_texts) = (CleanReport::default(), 0);
     while chunk.items > 0 {
         chunk.rejected.drain(..).for_each(|rejection| (context.observer)(Event::Rejected(rejection)));
-        for line in cleaner.clean(context, &chunk.records)? {
+        let paths = Vec::from_iter(chunk.records.iter().map(|(record, _)| record.image.path.to_string_lossy()));
+        for line in journal.part((&job, &chunk.records, paths), || cleaner.clean(context, &chunk.records))? {
             *match line.action {
                 Action::Keep => &mut report.kept,
                 Action::Replace => &mut report.replaced,
@@ -106,7 +115,7 @@ pub fn clean(
     if other_texts > 0 {
         context.note(format!("{other_texts} questions and region phrases are not captions and are left out"));
     }
-    if report.kept + report.replaced + report.dropped == 0 { Err(no_captions()) } else { Ok(report) }
+    if report.kept + report.replaced + report.dropped == 0 { no_captions() } else { Ok(report) }
 }
 
 #[derive(Default)]

@@ -6,7 +6,7 @@ use crate::error::{Error, Result};
 use crate::model::Model;
 use crate::objective::answer::Answering;
 use crate::objective::pretrain::{Pretraining, Settings, Weights};
-use crate::pipeline::photos::merge;
+use crate::pipeline::photos::{described, merge};
 use crate::pipeline::stages::{Stages, examples};
 use crate::recipe::{Recipe, Task};
 use crate::train::{Example, Schedule};
@@ -38,7 +38,7 @@ pub fn learn_captions(stages: &Stages, model: &mut Model, schedule: Schedule) ->
     let Recipe { objective, finetune, .. } = &stages.run.recipe;
     let (weights, region_mask) = (Weights::default(), finetune.region_mask);
     let settings = &Settings { one_way: true, two_way_share: 0.0, weights, region_mask, ..objective.clone() };
-    let examples = examples(model, &stages.data.clean)?;
+    let examples = examples(model, described(&stages.data.clean))?;
     stages.fit(
         &Task::Caption.to_string(),
         model,

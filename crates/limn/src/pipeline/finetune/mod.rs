@@ -14,6 +14,7 @@ use super::ask::answering;
 use super::caption::Captioner;
 use super::exam::Exam;
 use super::inspection::Depth;
+use super::near_copies::{Looks, all_keys};
 use super::run::{Purpose, Run};
 use super::stages::Stages;
 use super::{calibration_set, photos};
@@ -46,16 +47,24 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         photos::read_all(context, &job.data, split::TRAIN)?,
         photos::read_all(context, &job.validation, split::VALIDATION)?,
     ];
-    let ([data, validation], mut bank) = photos::gather(context, &recipe.features, None, sources, Depth::Check)?;
+    let ([data, validation], mut bank) = photos::gather(context, &recipe.features, None, sources, Depth::Look)?;
     base.model.expect_heir(&recipe.model, bank.spec())?;
-    let data = data::sort(context, *task, data, validation, &base.run.trained_images()?)?;
+    let (looks, mut seen) =
+        (Looks::of(context, bank.spec(), data.iter().chain(&validation))?, base.run.trained_images()?);
+    if !recipe.keep_near_copies {
+        seen.extend(looks.seen_by(&base.run, &all_keys(if validation.is_empty() { &data } else { &validation }))?);
+    }
+    let mut data = data::sort(context, *task, data, validation, &seen)?;
+    if !recipe.keep_near_copies {
+        data.leave_out_near_copies(context, &looks)?;
+    }
     let mut start = starting_model(context, *task, recipe, base.model, &data, bank.spec().clone())?;
 
     let origin = Model::weights_hash(&base.folder)?;
     let style = if task.writes_captions() { &data.style } else { base.run.style() };
     let purpose =
         Purpose { inputs: data.fingerprint(bank.spec(), origin.as_bytes()), style: style.into(), task: Some(*task) };
-    let (run, _lock) = Run::start(&job.out, recipe, purpose, &data.trained_after(Some(&base.run))?)?;
+    let (run, _lock) = Run::start(&job.out, recipe, purpose, data.trained_after(Some(&base.run), &looks)?)?;
     photos::fill(context, &mut bank, data.trained().chain(&data.validation))?;
     let exam = if task.writes_captions() {
         calibration_set::save(&run, &bank, &calibration_set::choose(&data))?;

@@ -27,9 +27,9 @@ pub fn starting_model(
         // Sampling never reaches a word that the model does not know.
         Task::Scst => base.vocabulary.flag(&data.style).map(|_| new.clear())?,
         // A statement brings its words, but no flag and no answer.
-        Task::Nlvr2 => {
-            new.iter_mut().for_each(|text| (text.style, text.answer) = (base.vocabulary.styles()[0].clone(), None))
-        }
+        Task::Nlvr2 => new
+            .iter_mut()
+            .for_each(|text| (text.style, text.answer) = (base.vocabulary.styles()[0].clone().into(), None)),
         Task::Vqa | Task::Gqa | Task::Caption => {}
     }
     let pieces = word_pieces(context, recipe)?;

@@ -17,15 +17,17 @@ pub(crate) struct Line {
 impl Line {
     /// The line without the space around it, or the reason to reject it.
     pub fn text(&self) -> Result<&str, String> {
-        let bytes = self.bytes.as_ref()?;
-        let text = str::from_utf8(bytes)
-            .map_err(|error| format!("not valid UTF-8 at byte {}; save the file as UTF-8", error.valid_up_to() + 1))?;
-        Ok(text.trim())
+        Ok(utf8(self.bytes.as_ref()?)?.trim())
     }
 }
 
+pub(crate) fn utf8(bytes: &[u8]) -> Result<&str, String> {
+    str::from_utf8(bytes)
+        .map_err(|error| format!("not valid UTF-8 at byte {}; save the file as UTF-8", error.valid_up_to() + 1))
+}
+
 /// UTF-8 without its byte-order mark, from UTF-8 or marked UTF-16. A bad byte passes through, to be reported.
-pub(super) fn decoded<R: Read>(reader: R) -> DecodeReaderBytes<R, Vec<u8>> {
+pub(crate) fn decoded<R: Read>(reader: R) -> DecodeReaderBytes<R, Vec<u8>> {
     DecodeReaderBytesBuilder::new().strip_bom(true).utf8_passthru(true).build(reader)
 }
 
