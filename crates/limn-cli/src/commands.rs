@@ -1,17 +1,19 @@
 //! Each command: its arguments to a library call, and the result to the output.
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
-use limn::pipeline::{self, Basis, Captioner, CleanReport, FinetuneJob, Request, TrainJob, Trial};
+use clap::CommandFactory;
+use limn::pipeline::{self, Basis, Captioner, CleanReport, FinetuneJob, Request, Run, TrainJob, Trial, Wishes};
 use limn::recipe::Task;
 use limn::{Context, Error, Event, Recipe, Result};
 use limn_data::Benchmark;
 use serde_json::json;
 
-use crate::args::{AskArgs, CleanArgs, Command, FinetuneArgs, ModelArgs, OutArgs, TrainArgs, WritingArgs};
+use crate::args::{Cli, Command};
+use crate::options::{AskArgs, CleanArgs, FinetuneArgs, OutArgs, TrainArgs, WritingArgs};
 use crate::output::Output;
 use crate::predictions::{Destination, Format, Predictions};
-use crate::tables;
+use crate::{serve, tables};
 
 const CAPTION_COLUMNS: [&str; 6] = ["image", "id", "style", "caption", "confidence", "cut_short"];
 const ANSWER_COLUMNS: [&str; 6] = ["image", "second_image", "id", "question", "answer", "confidence"];
@@ -47,7 +49,7 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
         }
         Command::Finetune(FinetuneArgs { run, task, data, val, out, model, mut recipe, seed }) => {
             recipe.settings.extend(seed.map(|seed| format!("seed={seed}")));
-            let base = open(&run, &model)?;
+            let base = model.open(&run)?;
             let recipe = Recipe { features: base.features(), ..base.run.recipe.clone() }
                 .changed(&recipe.recipe, &recipe.settings)?;
             let run = pipeline::finetune(context, base, &FinetuneJob { task, data, validation: val, recipe, out })?;
@@ -70,7 +72,7 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
             if question.is_some() && matches!(format, Some(Format::Results(_))) {
                 return Err(Error::Usage("a result file answers its benchmark's own questions; give no other".into()));
             }
-            let (captioner, inputs) = (open(&run, &model)?, &[source]);
+            let (captioner, inputs) = (model.open(&run)?, &[source]);
             let destination = Destination { json, format, out, overwrite, inputs, columns: &ANSWER_COLUMNS };
             let (mut output, mut journal) = Predictions::open(context, destination)?;
             captioner
@@ -87,35 +89,30 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
         Command::Score { predictions, refs } => {
             stdout.write(&pipeline::score(context, &predictions, &refs)?, tables::scores)
         }
+        Command::Report { run } => {
+            let path = pipeline::report(context, &Run::open(&run)?)?.display().to_string();
+            stdout.write(&json!({ "report": path }), |_| path.clone())
+        }
+        Command::Serve(args) => serve::serve(context, stdout, args),
+        Command::Completions { shell } => {
+            let mut script = Vec::new();
+            clap_complete::generate(shell, &mut Cli::command(), "limn", &mut script);
+            stdout.write_raw(&String::from_utf8_lossy(&script))
+        }
     }
-}
-
-fn open(run: &Path, ModelArgs { stage, extractor }: &ModelArgs) -> Result<Captioner> {
-    let captioner = Captioner::open(run, stage.as_deref())?;
-    Ok(Captioner { extractor: extractor.clone().unwrap_or(captioner.extractor), ..captioner })
 }
 
 fn prepare(args: &WritingArgs) -> Result<(Captioner, Request)> {
-    let captioner = open(&args.run, &args.model)?;
-    let Request { style, count, mut decoding, seed, skip_captioned } = captioner.default_request();
-    if let Some(beam) = args.beam {
-        (decoding.beam, decoding.top_k) = (beam, 0);
-    }
-    decoding.top_k = args.top_k.unwrap_or(decoding.top_k);
-    decoding.region_mask = args.region_mask.unwrap_or(decoding.region_mask);
-    let request = Request {
-        style: args.style.clone().unwrap_or(style),
-        count,
-        decoding,
-        seed: args.seed.unwrap_or(seed),
-        skip_captioned,
-    };
+    let (captioner, &WritingArgs { ref style, beam, top_k, region_mask, seed, .. }) =
+        (args.model.open(&args.run)?, args);
+    let request =
+        captioner.default_request().with(Wishes { style: style.clone(), count: None, beam, top_k, region_mask, seed });
     Ok((captioner, request))
 }
 
 fn clean(context: &Context, args: CleanArgs, json: bool) -> Result<()> {
     let CleanArgs { source, run, model, threshold, format, out: OutArgs { out, overwrite }, .. } = args;
-    let captioner = run.map(|run| open(&run, &model)).transpose()?;
+    let captioner = run.map(|run| model.open(&run)).transpose()?;
     let basis = captioner.as_ref().map_or(Basis::Siglip(model.extractor.as_deref()), Basis::Run);
     let destination =
         Destination { json, format, out, overwrite, inputs: std::slice::from_ref(&source), columns: &CLEAN_COLUMNS };
@@ -131,7 +128,9 @@ fn demo(context: &Context, output: &mut Output, out: Option<PathBuf>, seed: u64)
         Some(out) => pipeline::demo(context, &out, seed)?,
         None => {
             let scratch = tempfile::tempdir().map_err(|error| Error::file(&std::env::temp_dir(), error))?;
-            pipeline::demo(context, scratch.path(), seed)?
+            let demo = pipeline::demo(context, scratch.path(), seed)?;
+            (context.observer)(Event::Note("that folder is not kept; --out RUN keeps the run and its report".into()));
+            demo
         }
     };
     demo.samples.iter().try_for_each(|sample| output.write(sample, tables::demo_sample))?;

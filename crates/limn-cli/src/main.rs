@@ -2,20 +2,21 @@
 
 mod args;
 mod commands;
+mod options;
 mod output;
 mod predictions;
 mod progress;
+mod serve;
 mod tables;
 
 use std::num::NonZeroUsize;
 use std::process::ExitCode;
 
 use clap::Parser;
-use limn::{Context, Error, Result};
+use limn::{Context, Error, Hardware, Result};
 use limn_data::Reading;
-use limn_engine::{Device, Precision};
 
-use crate::args::{Cli, DeviceChoice, PrecisionChoice};
+use crate::args::Cli;
 use crate::progress::Progress;
 
 fn main() -> ExitCode {
@@ -29,24 +30,17 @@ fn main() -> ExitCode {
 }
 
 fn run(Cli { command, global }: Cli) -> Result<()> {
-    let (DeviceChoice::Auto | DeviceChoice::Cpu) = global.device;
-    let with = |precision, instructions| {
-        Device::with_precision(precision)
-            .ok_or_else(|| Error::Usage(format!("this CPU lacks AVX-512 {instructions}; use --precision auto or f32")))
-    };
-    let device = match global.precision {
-        PrecisionChoice::Auto => Device::fastest(),
-        PrecisionChoice::F32 => Device::f32(),
-        PrecisionChoice::Bf16 => with(Precision::Bf16, "BF16")?,
-        PrecisionChoice::Int8 => with(Precision::Int8, "VNNI")?,
-    };
+    let (precision, threads) =
+        (Hardware::precision_named(&global.precision)?, global.threads.map_or(0, NonZeroUsize::get));
+    let hardware = Hardware { device: global.device.parse()?, precision, threads };
     let progress = Progress::default();
     let observer = Box::new(move |event| progress.show(event));
     let reading = Reading { images: global.images, columns: global.columns, shard: command.shard() };
-    let context = Context { device, reading, observer, ..Context::quiet(limn_data::default_cache_dir()?) };
-    let pool = rayon::ThreadPoolBuilder::new().num_threads(global.threads.map_or(0, NonZeroUsize::get)).build();
-    let pool =
-        pool.map_err(|error| Error::Usage(format!("cannot start the worker threads: {error}; lower --threads")))?;
-    // The job itself runs on a worker, so that no op waits for a handover into the pool.
-    pool.install(|| commands::run(&context, command, global.json))
+    let context = Context {
+        device: hardware.open_device()?,
+        reading,
+        observer,
+        ..Context::quiet(limn_data::default_cache_dir()?)
+    };
+    hardware.start_threads()?.install(|| commands::run(&context, command, global.json))
 }

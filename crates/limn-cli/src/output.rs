@@ -15,22 +15,11 @@ pub enum Output {
 }
 
 impl Output {
-    /// `inputs` and the files of a run are never written over, even on request.
     pub fn open(json: bool, out: Option<PathBuf>, overwrite: bool, inputs: &[PathBuf]) -> Result<Self> {
         let Some(path) = out else { return Ok(Self::Stdout { json }) };
-        if let Ok(existing) = path.canonicalize() {
-            if inputs
-                .iter()
-                .any(|input| Source::file_and_split(input).0.canonicalize().is_ok_and(|input| input == existing))
-            {
-                return Err(Error::Usage(format!("--out {} is also an input; choose another file", path.display())));
-            }
-            if Run::is_part(&existing) {
-                return Err(Error::Usage(format!("--out {} is part of a run; choose another file", path.display())));
-            }
-            if !overwrite || !existing.is_file() {
-                return Err(Error::file(&path, "it exists; choose another --out, or replace a file with --overwrite"));
-            }
+        expect_other(&path, inputs)?;
+        if path.exists() && !(overwrite && path.is_file()) {
+            return Err(Error::file(&path, "it exists; choose another --out, or replace a file with --overwrite"));
         }
         let writer = BufWriter::new(AtomicWriteFile::open(&path).map_err(|error| Error::file(&path, error))?);
         Ok(Self::File { path, writer })
@@ -66,6 +55,18 @@ impl Output {
         let file = writer.into_inner().map_err(io::Error::from);
         file.and_then(AtomicWriteFile::commit).map_err(|error| Error::file(&path, error))
     }
+}
+
+/// `inputs` and the files of a run are never written over, even on request.
+pub fn expect_other(out: &Path, inputs: &[PathBuf]) -> Result<()> {
+    let Ok(existing) = out.canonicalize() else { return Ok(()) };
+    let is_it = |input: &PathBuf| Source::file_and_split(input).0.canonicalize().is_ok_and(|input| input == existing);
+    let what = match (inputs.iter().any(is_it), Run::is_part(&existing)) {
+        (true, _) => "also an input",
+        (_, true) => "part of a run",
+        _ => return Ok(()),
+    };
+    Err(Error::Usage(format!("{} is {what}; choose another file", out.display())))
 }
 
 /// Users' text with its control characters spelt out, so that it can neither break a line nor steer the terminal.

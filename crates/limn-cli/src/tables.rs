@@ -1,19 +1,12 @@
 //! Results as text for people.
 
 use limn::pipeline::{
-    Accuracy, Action, AnswerLine, CaptionLine, CheckReport, CleanLine, DemoSample, Evaluation, Run, Scores, StageRecord,
+    Accuracy, Action, AnswerLine, CaptionLine, CheckReport, CleanLine, DemoSample, Evaluation, Run, Scores,
+    StageRecord, StageSummary,
 };
 use limn_data::Record;
-use serde::Serialize;
 
 use crate::output::{Output, one_line};
-
-#[derive(Serialize)]
-struct StageRow<'a> {
-    #[serde(flatten)]
-    record: &'a StageRecord,
-    chosen: bool,
-}
 
 pub fn write_stages(output: &mut Output, run: &Run) -> limn::Result<()> {
     let Some(first) = run.stages().first() else { return Ok(()) };
@@ -21,22 +14,15 @@ pub fn write_stages(output: &mut Output, run: &Run) -> limn::Result<()> {
         if matches!(first.validation, Scores::Captions(_)) { &["CIDEr", "BLEU-4", "length"] } else { &["accuracy"] };
     let columns: String = columns.iter().map(|name| format!("{name:>8}")).collect();
     output.heading(&format!("{:<14}{columns}  against the {} (95% interval)", "stage", first.stage))?;
-    for record in run.stages() {
-        let chosen = run.chosen().is_some_and(|chosen| chosen.stage == record.stage);
-        output.write(&StageRow { record, chosen }, stage_row)?;
-    }
-    Ok(())
+    run.summary().iter().try_for_each(|stage| output.write(stage, stage_row))
 }
 
-fn stage_row(StageRow { record: StageRecord { stage, validation, gain }, chosen }: &StageRow) -> String {
-    let comparison = gain.map(|gain| {
-        let verdict = match gain {
-            _ if gain.low > 0.0 => "helped",
-            _ if gain.mean > 0.0 => "no clear gain",
-            _ => "did not help",
-        };
-        format!("{:+.1} ({:+.1} to {:+.1}), {verdict}", gain.mean, gain.low, gain.high)
-    });
+fn stage_row(
+    StageSummary { record: record @ StageRecord { stage, validation, gain }, chosen }: &StageSummary,
+) -> String {
+    let comparison = gain
+        .zip(record.verdict())
+        .map(|(gain, verdict)| format!("{:+.1} ({:+.1} to {:+.1}), {verdict}", gain.mean, gain.low, gain.high));
     let remarks: Vec<String> = comparison.into_iter().chain(chosen.then(|| "chosen".into())).collect();
     let figures = match validation {
         Scores::Captions(Evaluation { cider, bleu4, fluency, .. }) => vec![cider, bleu4, &fluency.mean_length],

@@ -36,6 +36,6 @@ pub use export::Export;
 pub use key::ContentKey;
 pub use picture::Picture;
 pub use record::{Grading, Id, ImageRef, Record, Text, style};
-pub use source::{Column, Reading, Shard, Source, split};
+pub use source::{Column, Reading, Shard, Source, is_image_file, split};
 pub use store::{FeatureStore, default_cache_dir};
 pub use submission::{Benchmark, Entries};

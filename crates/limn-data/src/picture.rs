@@ -5,6 +5,8 @@ use std::fmt;
 use fast_image_resize::images::{TypedImage, TypedImageRef};
 use fast_image_resize::pixels::U8x3;
 use fast_image_resize::{FilterType, ResizeAlg, ResizeOptions, Resizer};
+use image::ExtendedColorType;
+use image::codecs::jpeg::JpegEncoder;
 
 /// An upright, opaque image of 8-bit RGB pixels.
 #[derive(Clone, PartialEq, Eq)]
@@ -56,6 +58,21 @@ impl Picture {
     /// As [`Self::resized`], with Pillow's Lanczos filter.
     pub fn resized_lanczos(&self, width: u32, height: u32) -> Self {
         self.resized_with(FilterType::Lanczos3, width, height)
+    }
+
+    /// A JPEG for a page, whose longer side is at most `most_pixels`.
+    pub fn small_jpeg(&self, most_pixels: u32) -> Vec<u8> {
+        let scale = (f64::from(most_pixels) / f64::from(self.width.max(self.height))).min(1.0);
+        let [width, height] = [self.width, self.height].map(|side| ((f64::from(side) * scale).round() as u32).max(1));
+        let mut bytes = Vec::new();
+        let encoded = JpegEncoder::new_with_quality(&mut bytes, 88).encode(
+            &self.resized(width, height).rgb,
+            width,
+            height,
+            ExtendedColorType::Rgb8,
+        );
+        encoded.expect("memory takes any small picture");
+        bytes
     }
 
     fn resized_with(&self, filter: FilterType, width: u32, height: u32) -> Self {

@@ -5,6 +5,7 @@ use std::path::{Path, PathBuf};
 
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
+/// Each message names the place and the remedy.
 #[derive(Debug, thiserror::Error)]
 pub enum Error {
     /// A recipe key, option, stage or style that does not exist or is out of range.

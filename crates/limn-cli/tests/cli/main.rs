@@ -10,6 +10,8 @@ mod noise;
 mod odd_jobs;
 mod outputs;
 mod paper;
+mod report;
+mod serving;
 mod stored;
 mod support;
 mod training;

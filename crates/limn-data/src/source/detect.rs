@@ -1,5 +1,7 @@
 //! Telling what kind of source a file is.
 
+use std::fs::File;
+use std::io::{BufReader, Read};
 use std::path::Path;
 
 use image::ImageFormat;
@@ -11,6 +13,7 @@ use super::published::nlvr2;
 use super::resolve::Resolver;
 use super::table::Table;
 use crate::Error;
+use crate::archive::tar;
 use crate::lines::{Line, Lines};
 use crate::names::{URL_REMEDY, has_image_extension, is_url};
 
@@ -31,13 +34,20 @@ pub(super) enum LineFormat {
     ImageThenCaption,
 }
 
-pub(super) fn starts_like_image(head: &[u8]) -> bool {
+fn starts_like_image(head: &[u8]) -> bool {
     match image::guess_format(head) {
         // The signature is just "BM", and a list may well start with "BMW.jpg".
         Ok(ImageFormat::Bmp) => head.iter().take(32).any(|&byte| byte == 0),
         Ok(format) => format.reading_enabled(),
         Err(_) => false,
     }
+}
+
+/// Whether the source at `path` is a single image.
+pub fn is_image_file(path: &Path) -> bool {
+    let head = |file: File| Vec::from_iter(BufReader::new(file).bytes().take(512).map_while(Result::ok));
+    let is_one = |head: Vec<u8>| starts_like_image(&head) && !tar::starts_like_one(&head);
+    !path.is_dir() && (has_image_extension(path) || (path.is_file() && File::open(path).map(head).is_ok_and(is_one)))
 }
 
 /// `a.jpg`, from `a.jpg#0`.

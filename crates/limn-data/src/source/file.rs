@@ -13,7 +13,6 @@ use super::resolve::Resolver;
 use super::{Reading, Source, fields, manifest, parquet, webdataset};
 use crate::limits::MAX_LINE_BYTES;
 use crate::lines::Lines;
-use crate::names::has_image_extension;
 use crate::streams::{Stream, unzipped};
 use crate::{Error, ImageRef, Record, Rejection, Text, archive, style};
 
@@ -27,8 +26,7 @@ pub(super) fn open(path: &Path, reading: &Reading, split: &str) -> Result<(Sourc
     let (mut stream, _) = File::open(path).and_then(unzipped).map_err(Error::reading(path))?;
     let mut head = Vec::new();
     stream.by_ref().take(SIGNATURE_BYTES).read_to_end(&mut head).map_err(Error::reading(path))?;
-    let is_tar = archive::tar::starts_like_one(&head);
-    if has_image_extension(path) || (detect::starts_like_image(&head) && !is_tar) {
+    if detect::is_image_file(path) {
         let image = ImageRef { name: path.display().to_string(), path: absolute };
         return Ok((Source::new(iter::once(Ok(Record::unlabelled(image))), None), [].into()));
     }
@@ -37,7 +35,7 @@ pub(super) fn open(path: &Path, reading: &Reading, split: &str) -> Result<(Sourc
         true => Ok(()),
         false => Err(Error::Layout { path: path.to_owned(), problem: format!("{kind} must be a file, not a pipe") }),
     };
-    let source = if is_tar {
+    let source = if archive::tar::starts_like_one(&head) {
         expect_file("a tar")?;
         Source::new(webdataset::records(&absolute, path, columns), None)
     } else if archive::parquet::starts_like_one(&head) {

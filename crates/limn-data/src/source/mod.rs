@@ -19,6 +19,7 @@ use std::path::{Path, PathBuf};
 use std::{fmt, fs, io};
 
 pub use self::columns::Column;
+pub use self::detect::is_image_file;
 use self::folder::Folder;
 pub(crate) use self::published::id_text;
 pub use self::shard::Shard;

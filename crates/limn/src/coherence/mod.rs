@@ -83,6 +83,15 @@ impl Judge {
         Ok(Self { signals, meters, calibration })
     }
 
+    /// Forgets the last texts, and keeps the next ones off the disk.
+    pub fn stay_in_memory(&mut self) {
+        for meter in &mut self.meters {
+            if let Meter::Fit { vectors, .. } | Meter::Likeness(vectors) = meter {
+                vectors.stay_in_memory();
+            }
+        }
+    }
+
     /// Whether there are enough pairs to calibrate on. Too few is an error, unless SigLIP's own scale can stand in.
     pub fn check_calibration(&self, pairs: &[TruePair]) -> Result<bool> {
         let distinct = pairs.iter().map(|pair| &pair.text).collect::<HashSet<_>>().len();

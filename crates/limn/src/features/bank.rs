@@ -59,7 +59,7 @@ impl FeatureBank {
     }
 
     /// Each distinct picture that the cache lacks.
-    pub fn missing<'a>(&self, images: impl IntoIterator<Item = Image<'a>>) -> Vec<Image<'a>> {
+    pub fn missing<T>(&self, images: impl IntoIterator<Item = (ContentKey, T)>) -> Vec<(ContentKey, T)> {
         let mut met = HashSet::new();
         images.into_iter().filter(|&(key, _)| !self.contains(key) && met.insert(key)).collect()
     }
@@ -96,6 +96,38 @@ impl FeatureBank {
         images: &[Image],
         done: impl Fn(usize) + Sync,
     ) -> Result<HashMap<ContentKey, String>> {
+        let read = |key, image: &&ImageRef| {
+            // Stored under the old key, a replaced file's features would be wrong for good.
+            let bytes = context.images.read(image).ok().filter(|bytes| ContentKey::of(bytes) == key);
+            bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))
+        };
+        self.compute_from(context, images, read, done)
+    }
+
+    /// Loads the weights, and keeps later features off the disk.
+    pub fn stay_in_memory(&mut self) -> Result<()> {
+        self.cache.stay_in_memory();
+        let imported = || Error::Usage("a run on imported regions has no extractor for new images".into());
+        self.loaded = Some(self.extractor.load()?.ok_or_else(imported)?);
+        Ok(())
+    }
+
+    /// Each image's key, or why it cannot be decoded. Their features can be read until the next call.
+    pub fn hold(&mut self, context: &Context, images: &[&[u8]]) -> Result<Vec<Result<ContentKey, String>>> {
+        self.cache.stay_in_memory();
+        let keys: Vec<ContentKey> = images.par_iter().map(|bytes| ContentKey::of(bytes)).collect();
+        let missing = self.missing(keys.iter().copied().zip(images.iter().copied()));
+        let undecodable = self.compute_from(context, &missing, |_, &bytes| Ok(bytes), |_| context.pulse())?;
+        Ok(keys.into_iter().map(|key| undecodable.get(&key).cloned().map_or(Ok(key), Err)).collect())
+    }
+
+    fn compute_from<T: Sync, Bytes: AsRef<[u8]>>(
+        &mut self,
+        context: &Context,
+        images: &[(ContentKey, T)],
+        read: impl Fn(ContentKey, &T) -> Result<Bytes> + Sync,
+        done: impl Fn(usize) + Sync,
+    ) -> Result<HashMap<ContentKey, String>> {
         let mut undecodable = HashMap::new();
         if images.is_empty() {
             return Ok(undecodable);
@@ -109,11 +141,8 @@ impl FeatureBank {
             empty => empty.insert(self.extractor.load()?.expect("only imported features have no network")),
         };
         for group in images.chunks(IMAGES_PER_WRITE * rayon::current_num_threads()) {
-            let prepared = group.par_iter().map(|&(key, image)| {
-                // Stored under the old key, a replaced file's features would be wrong for good.
-                let bytes = context.images.read(image).ok().filter(|bytes| ContentKey::of(bytes) == key);
-                let bytes = bytes.ok_or_else(|| Error::file(&image.path, "it changed while limn was running"))?;
-                Ok(limn_data::decode(&bytes).map(|picture| extractor.prepare(&picture)))
+            let prepared = group.par_iter().map(|(key, image)| {
+                Ok(limn_data::decode(read(*key, image)?.as_ref()).map(|picture| extractor.prepare(&picture)))
             });
             let (mut keys, mut pictures) = (Vec::new(), Vec::new());
             for (&(key, _), picture) in group.iter().zip(prepared.collect::<Result<Vec<_>>>()?) {
@@ -132,7 +161,7 @@ impl FeatureBank {
                 features
             });
             let features: Vec<Vec<f32>> = batches.collect();
-            self.cache.own.append(&Vec::from_iter(keys.into_iter().zip(features.iter().map(Vec::as_slice))))?;
+            self.cache.append(&Vec::from_iter(keys.into_iter().zip(features.iter().map(Vec::as_slice))))?;
             self.computed += features.len();
         }
         Ok(undecodable)
@@ -142,7 +171,7 @@ impl FeatureBank {
     pub fn restore(&mut self, keys: &[ContentKey], features: &[f32]) -> Result<()> {
         let items = keys.iter().copied().zip(features.chunks(self.spec().layout.values()));
         let missing: Vec<_> = items.filter(|&(key, _)| !self.contains(key)).collect();
-        Ok(self.cache.own.append(&missing)?)
+        self.cache.append(&missing)
     }
 
     /// The images' rows, one image after another.

@@ -1,5 +1,8 @@
 //! Where a network's outputs are kept, by the precision that computed them.
 
+use std::collections::HashMap;
+
+use half::f16;
 use limn_data::{ContentKey, FeatureStore};
 use limn_engine::Precision;
 
@@ -11,6 +14,8 @@ pub struct Cache {
     /// Takes what is computed now.
     pub own: FeatureStore,
     finer: Option<FeatureStore>,
+    /// Set if new values stay off the disk.
+    held: Option<HashMap<ContentKey, Vec<f32>>>,
 }
 
 impl Cache {
@@ -18,8 +23,8 @@ impl Cache {
     pub fn open(context: &Context, identity: &str, values: usize, is_computed: bool) -> Result<Self> {
         let open = |identity: &str| FeatureStore::open(&context.cache_dir, identity, values);
         Ok(match is_computed && context.device.precision() == Precision::Int8 {
-            true => Self { own: open(&format!("int8 {identity}"))?, finer: Some(open(identity)?) },
-            false => Self { own: open(identity)?, finer: None },
+            true => Self { own: open(&format!("int8 {identity}"))?, finer: Some(open(identity)?), held: None },
+            false => Self { own: open(identity)?, finer: None, held: None },
         })
     }
 
@@ -29,11 +34,30 @@ impl Cache {
     }
 
     pub fn contains(&self, key: ContentKey) -> bool {
-        self.holder(key).contains(key)
+        self.held(key).is_some() || self.holder(key).contains(key)
+    }
+
+    fn held(&self, key: ContentKey) -> Option<&Vec<f32>> {
+        self.held.as_ref()?.get(&key)
+    }
+
+    /// Forgets what is held in memory, and from now on holds new values there.
+    pub fn stay_in_memory(&mut self) {
+        self.held = Some(HashMap::new());
+    }
+
+    pub fn append(&mut self, items: &[(ContentKey, &[f32])]) -> Result<()> {
+        let Some(held) = &mut self.held else { return Ok(self.own.append(items)?) };
+        // Rounded as the store does, so that results do not depend on which has them.
+        let rounded = |values: &[f32]| values.iter().map(|&value| f16::from_f32(value).to_f32()).collect();
+        held.extend(items.iter().map(|&(key, values)| (key, rounded(values))));
+        Ok(())
     }
 
     pub fn read(&self, key: ContentKey, out: &mut [f32]) -> Result<()> {
-        Ok(self.holder(key).read(key, out)?)
+        let Some(values) = self.held(key) else { return Ok(self.holder(key).read(key, out)?) };
+        out.copy_from_slice(values);
+        Ok(())
     }
 }
 

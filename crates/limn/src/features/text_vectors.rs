@@ -89,6 +89,11 @@ impl TextVectors {
         &self.weights
     }
 
+    /// Forgets the last texts, and keeps the next ones off the disk.
+    pub fn stay_in_memory(&mut self) {
+        self.cache.stay_in_memory();
+    }
+
     pub fn embed(&mut self, device: &Device, texts: &[&str]) -> Result<Vec<Vec<f32>>> {
         let keys: Vec<ContentKey> = texts.iter().map(|text| ContentKey::of(text.as_bytes())).collect();
         let mut met = HashSet::new();
@@ -98,7 +103,6 @@ impl TextVectors {
             let tokens = group.par_iter().map(|&at| self.tokenize(texts[at])).collect::<Result<Vec<_>>>()?;
             let vectors = self.encode(device, &tokens)?;
             self.cache
-                .own
                 .append(&Vec::from_iter(group.iter().zip(&vectors).map(|(&at, vector)| (keys[at], &vector[..]))))?;
         }
         // Even fresh vectors are read from the cache, so that its rounding is the same on every run.

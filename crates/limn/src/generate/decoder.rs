@@ -68,7 +68,8 @@ impl<'a, 'weights> Decoder<'a, 'weights> {
         let outputs = parts.map(|(sequences, owners)| {
             let rows = sequences.iter().flatten().map(|place| starts[place.source as usize] + place.row as usize);
             let text = tape.gather_stacked(&steps, &rows.collect::<Vec<_>>());
-            ucm.cross(tape, images, owners, text, &Visibility::within(vec![length; owners.len()], true), false).0
+            let texts = Vec::from_iter(owners.iter().map(|&image| (image, length)));
+            ucm.cross(tape, images, &texts, text, &mut &Visibility::within(vec![length; owners.len()], true), false).0
         });
         let last_rows: Vec<usize> = (1..=count).map(|sequence| sequence * length - 1).collect();
         tape.gather_stacked(&Vec::from_iter(&outputs.collect::<Vec<_>>()), &last_rows)

@@ -105,7 +105,11 @@ impl Writer<'_> {
     }
 
     /// As [`Self::write_together`], from standardised features.
-    fn write_batch(writers: &[Self], images: &[ContentKey], features: &[f32]) -> Result<Vec<Vec<Vec<Caption>>>> {
+    pub(crate) fn write_batch(
+        writers: &[Self],
+        images: &[ContentKey],
+        features: &[f32],
+    ) -> Result<Vec<Vec<Vec<Caption>>>> {
         let Self { device, model, .. } = writers[0];
         let layout = model.layout();
         let (mut views, mut searches) = (Vec::with_capacity(features.len()), Vec::new());

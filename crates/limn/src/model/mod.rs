@@ -3,6 +3,7 @@
 mod answer_fit;
 mod architecture;
 mod captioner;
+mod flag_attention;
 mod heads;
 mod mentor;
 mod prompt;

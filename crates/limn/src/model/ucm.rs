@@ -170,32 +170,32 @@ impl Ucm {
     ) -> (Tensor, Option<Tensor>) {
         let among_text = Prompt::visibility(prompts, causal);
         let text = self.encode_text(tape, images, &TextRows::new(prompts), &mut &among_text);
-        let owners: Vec<usize> = prompts.iter().map(|prompt| prompt.image).collect();
-        self.cross(tape, images, &owners, text, &among_text, with_regions)
+        let texts = Vec::from_iter(prompts.iter().map(|prompt| (prompt.image, prompt.tokens.len())));
+        self.cross(tape, images, &texts, text, &mut &among_text, with_regions)
     }
 
-    /// The cross layers of [`Self::joint`], on encoded texts: one for each span of `among_text` and each of `owners`.
+    /// The cross layers of [`Self::joint`], on encoded texts: `texts` has each one's image and length.
     pub fn cross(
         &self,
         tape: &Tape,
         images: &EncodedImages,
-        owners: &[usize],
+        texts: &[(usize, usize)],
         mut text: Tensor,
-        mut among_text: &Visibility,
+        among_text: &mut impl Sight,
         with_regions: bool,
     ) -> (Tensor, Option<Tensor>) {
         let count = self.layout.regions();
-        let copies: Vec<usize> = owners.iter().flat_map(|image| image * count..(image + 1) * count).collect();
+        let copies: Vec<usize> = texts.iter().flat_map(|(image, _)| image * count..(image + 1) * count).collect();
         let mut regions = tape.gather(&images.regions, &copies);
-        let to_regions = Visibility::between(among_text.spans.iter().map(|text| (text.queries.len(), count)));
-        let to_text = Visibility::between(among_text.spans.iter().map(|text| (count, text.queries.len())));
+        let to_regions = Visibility::between(texts.iter().map(|&(_, length)| (length, count)));
+        let to_text = Visibility::between(texts.iter().map(|&(_, length)| (count, length)));
 
         for (index, layer @ CrossLayer { cross, .. }) in self.cross_layers.iter().enumerate() {
             let (words, parts) = (cross.enter(tape, &text), cross.enter(tape, &regions));
             text = cross.read(tape, &words, &cross.keys_values(tape, &parts), &to_regions);
             let are_read = with_regions || index + 1 < self.cross_layers.len();
             let informed = are_read.then(|| cross.read(tape, &parts, &cross.keys_values(tape, &words), &to_text));
-            text = layer.text.forward(tape, &text, &mut among_text);
+            text = layer.text.forward(tape, &text, among_text);
             regions = informed.map_or(regions, |informed| self.carry_regions(tape, layer, &informed));
         }
         (finish(tape, text, self.final_text_norm), with_regions.then(|| finish(tape, regions, self.final_region_norm)))

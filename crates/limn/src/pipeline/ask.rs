@@ -37,24 +37,35 @@ pub struct AnswerLine {
     pub confidence: f32,
 }
 
-/// How a run that was fine-tuned for `task`, or not at all, has learnt to be asked.
+/// How a run that was fine-tuned for `task`, or not at all, has learnt to be asked. `opened` is the model's question
+/// encoder, if the caller has that.
 pub fn answering<'a>(
     context: &'a Context,
     bank: &'a FeatureBank,
     model: &Model,
     recipe: &Recipe,
     task: Option<Task>,
+    opened: Option<RefCell<TextVectors>>,
 ) -> Result<Answering<'a>> {
     let (settings, is_tuned) = (&recipe.finetune, task.is_some_and(Task::answers_questions));
     let loss = if is_tuned { settings.answer_loss } else { AnswerLoss::Softmax };
-    let encoder = model.question_head.as_ref().map(|head| match question_encoder(context, &head.encoder.source)? {
-        (vectors, found) if found.identity == head.encoder.identity => Ok(RefCell::new(vectors)),
-        (_, found) => {
-            Err(Error::Input(format!("{} is not the question encoder that the model was trained with", found.source)))
+    let encoder = model.question_head.as_ref().filter(|_| opened.is_none()).map(|head| {
+        match question_encoder(context, &head.encoder.source)? {
+            (vectors, found) if found.identity == head.encoder.identity => Ok(RefCell::new(vectors)),
+            (_, found) => Err(Error::Input(format!(
+                "{} is not the question encoder that the model was trained with",
+                found.source
+            ))),
         }
     });
     let (flag, region_mask) = (settings.flag || !is_tuned, settings.region_mask);
-    Ok(Answering { device: &context.device, bank, encoder: encoder.transpose()?, flag, loss, region_mask })
+    Ok(Answering { device: &context.device, bank, encoder: encoder.transpose()?.or(opened), flag, loss, region_mask })
+}
+
+/// `what` is the text's name in a message.
+pub fn check_text(text: &str, what: &str) -> Result<()> {
+    let refusal = || Error::Usage(format!("a {what} has words, and at most {} KiB of them", MAX_TEXT_BYTES >> 10));
+    if text.trim().is_empty() || text.len() > MAX_TEXT_BYTES { Err(refusal()) } else { Ok(()) }
 }
 
 pub fn question_encoder(context: &Context, source: &str) -> Result<(TextVectors, QuestionEncoder)> {
@@ -103,12 +114,7 @@ impl Captioner {
         journal: &mut Journal,
         each: impl FnMut(AnswerLine) -> Result<()>,
     ) -> Result<()> {
-        if question.is_some_and(|question| question.trim().is_empty() || question.len() > MAX_TEXT_BYTES) {
-            return Err(Error::Usage(format!(
-                "a question has words, and at most {} KiB of them",
-                MAX_TEXT_BYTES >> 10
-            )));
-        }
+        question.map_or(Ok(()), |question| check_text(question, "question"))?;
         let (mut found, mut bank) =
             self.gather(context, photos::read_all(context, sources, split::TEST)?, Depth::Check)?;
         if let Some(question) = question {
@@ -131,12 +137,19 @@ impl Captioner {
     }
 
     pub(super) fn check_answerable(&self, photos: &[Photo]) -> Result<()> {
+        photos.iter().try_for_each(|photo| self.check_answers(photo.second_key.is_some()))
+    }
+
+    /// Whether it can be asked about a single image.
+    pub fn answers_questions(&self) -> bool {
+        self.check_answers(false).is_ok()
+    }
+
+    pub(super) fn check_answers(&self, of_pairs: bool) -> Result<()> {
         self.refuse_mentor("answer questions")?;
-        let (lack, task) = match photos.iter().partition::<Vec<_>, _>(|photo| photo.second_key.is_some()) {
-            (pairs, _) if !pairs.is_empty() && !self.model.judges_pairs() => ("pairs of images", Task::Nlvr2),
-            (_, singles) if !singles.is_empty() && !self.model.answers_questions() => {
-                ("questions with answers", Task::Vqa)
-            }
+        let (lack, task) = match of_pairs {
+            true if !self.model.judges_pairs() => ("pairs of images", Task::Nlvr2),
+            false if !self.model.answers_questions() => ("questions with answers", Task::Vqa),
             _ => return Ok(()),
         };
         Err(Error::Usage(format!("the model has not learnt from {lack}; see `limn finetune --task {task}`")))
@@ -151,7 +164,7 @@ impl Captioner {
         journal: &mut Journal,
         mut each: impl FnMut(AnswerLine) -> Result<()>,
     ) -> Result<()> {
-        let answering = answering(context, bank, &self.model, &self.run.recipe, self.run.task())?;
+        let answering = answering(context, bank, &self.model, &self.run.recipe, self.run.task(), None)?;
         let (task, job) = (context.task("answers", photos.len()), self.identity(context)?);
         for photos in photos.chunks(QUESTIONS_AT_ONCE * BATCHES_SAVED_AT_ONCE) {
             let inputs = photos.iter().map(|Photo { key, second_key, record }| {

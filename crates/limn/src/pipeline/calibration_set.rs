@@ -7,7 +7,7 @@ use super::run::Run;
 use super::training_data::TrainingData;
 use crate::coherence::TruePair;
 use crate::error::{InFile, Result};
-use crate::features::FeatureBank;
+use crate::features::{FeatureBank, Layout};
 use crate::nn::weights::{self, WeightFile};
 
 const MOST_IMAGES: usize = 400;
@@ -39,13 +39,17 @@ pub fn save(run: &Run, bank: &FeatureBank, pairs: &[TruePair]) -> Result<()> {
     weights::save(&path, &[("", &tensors)], Some((NOTE, note)))
 }
 
-/// Also puts the images' features into `bank`.
-pub fn load(run: &Run, bank: &mut FeatureBank) -> Result<Vec<TruePair>> {
+/// The pairs, and their images' features.
+pub fn read(run: &Run, layout: Layout) -> Result<(Vec<TruePair>, Vec<f32>)> {
     let path = run.calibration_file();
     let file = WeightFile::open_checked(&path)?;
     let pairs: Vec<TruePair> = serde_json::from_str(file.note(NOTE).unwrap_or_default()).in_file(&path)?;
-    let mut features = vec![0.0; pairs.len() * bank.spec().layout.values()];
-    file.read(FEATURES, &mut features)?;
-    bank.restore(&images(&pairs), &features)?;
-    Ok(pairs)
+    let features = file.vector(FEATURES, pairs.len() * layout.values())?;
+    Ok((pairs, features))
+}
+
+/// Also puts the images' features into `bank`.
+pub fn load(run: &Run, bank: &mut FeatureBank) -> Result<Vec<TruePair>> {
+    let (pairs, features) = read(run, bank.spec().layout)?;
+    bank.restore(&images(&pairs), &features).map(|()| pairs)
 }

@@ -11,7 +11,7 @@ use super::photos::{self, Contents, Photo};
 use super::run::{MENTOR, Run};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::features::{self, FeatureBank};
+use crate::features::{self, ExtractorSpec, FeatureBank};
 use crate::generate::{Author, Caption, Decoding, Writer};
 use crate::model::{Mentor, MentorCard, Model};
 use crate::recipe::{check_decoding, within};
@@ -28,7 +28,9 @@ pub struct CaptionLine {
     pub id: Option<Id>,
     pub style: String,
     pub caption: String,
+    /// The geometric mean of its tokens' probabilities.
     pub confidence: f32,
+    /// It reached the length limit.
     #[serde(default, skip_serializing_if = "std::ops::Not::not")]
     pub cut_short: bool,
 }
@@ -41,7 +43,7 @@ impl CaptionLine {
 }
 
 /// What to write for each image.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Request {
     pub style: String,
     pub count: usize,
@@ -51,13 +53,38 @@ pub struct Request {
     pub skip_captioned: bool,
 }
 
+/// What a user changes of a [`Request`]. The names are those of `limn caption`'s options.
+#[derive(Clone, Debug, Default)]
+pub struct Wishes {
+    pub style: Option<String>,
+    pub count: Option<usize>,
+    pub beam: Option<usize>,
+    pub top_k: Option<usize>,
+    pub region_mask: Option<f64>,
+    pub seed: Option<u64>,
+}
+
 impl Request {
+    /// A beam replaces any sampling.
+    pub fn with(self, Wishes { style, count, beam, top_k, region_mask, seed }: Wishes) -> Self {
+        let decoding = Decoding {
+            beam: beam.unwrap_or(self.decoding.beam),
+            top_k: top_k.or(beam.map(|_| 0)).unwrap_or(self.decoding.top_k),
+            region_mask: region_mask.unwrap_or(self.decoding.region_mask),
+            ..self.decoding
+        };
+        let (style, count) = (style.unwrap_or(self.style), count.unwrap_or(self.count));
+        Self { style, count, decoding, seed: seed.unwrap_or(self.seed), ..self }
+    }
+
     pub(super) fn writer<'a>(&'a self, context: &'a Context, model: &'a dyn Author) -> Writer<'a> {
         let Self { style, count, decoding, seed, .. } = self;
         Writer { device: &context.device, model, style, count: *count, decoding, seed: *seed }
     }
 }
 
+/// One stage of a run. For images that are in memory, or that come a few at a time, see [`super::Desk`].
+#[derive(Clone)]
 pub struct Captioner {
     pub run: Run,
     /// The stage's small model; for the mentor's stage, the chosen one.
@@ -79,6 +106,22 @@ impl Captioner {
         let model = run.model(stage.filter(|_| mentor.is_none()))?;
         let extractor = mentor.as_ref().map_or(&model.extractor, |card| &card.extractor).source.clone();
         Ok(Self { extractor, run, model, mentor, folder })
+    }
+
+    /// The same, with its extractor at `moved_to` if that is given.
+    pub fn with_extractor(self, moved_to: Option<&str>) -> Self {
+        Self { extractor: moved_to.map_or(self.extractor, String::from), ..self }
+    }
+
+    /// The stage's name.
+    pub fn stage(&self) -> String {
+        self.folder.file_name().unwrap_or_default().to_string_lossy().into()
+    }
+
+    /// Those that it can write, the usual one first.
+    pub fn styles(&self) -> Vec<&str> {
+        let learnt = self.model.vocabulary.styles().iter().map(String::as_str).filter(|_| self.mentor.is_none());
+        [self.run.style()].into_iter().chain(learnt.filter(|&style| style != self.run.style())).collect()
     }
 
     pub(super) fn refuse_mentor(&self, to: &str) -> Result<()> {
@@ -138,6 +181,14 @@ impl Captioner {
         features::Settings { extractor: extractor.clone(), ..self.run.recipe.features.clone() }
     }
 
+    /// Those of whichever model writes, and what it was trained on.
+    pub(super) fn writers_features(&self, context: &Context) -> Result<(features::Settings, &ExtractorSpec)> {
+        Ok(match &self.mentor {
+            Some(card) => (Mentor::features(context, &self.extractor)?, &card.extractor),
+            None => (self.features(), &self.model.extractor),
+        })
+    }
+
     /// The mentor, if it is what writes. `bank` has its features.
     pub(super) fn load_mentor(&self, context: &Context, bank: &FeatureBank) -> Result<Option<Mentor>> {
         self.mentor.as_ref().map(|_| Mentor::load(context, &self.folder, bank.spec())).transpose()
@@ -159,10 +210,7 @@ impl Captioner {
         sources: Vec<Contents<Record>>,
         depth: Depth,
     ) -> Result<(Vec<Photo>, FeatureBank)> {
-        let (features, trained_on) = match &self.mentor {
-            Some(card) => (Mentor::features(context, &self.extractor)?, &card.extractor),
-            None => (self.features(), &self.model.extractor),
-        };
+        let (features, trained_on) = self.writers_features(context)?;
         let ([found], bank) = photos::gather(context, &features, Some(trained_on), [sources], depth)?;
         Ok((found, bank))
     }
@@ -182,8 +230,9 @@ impl Captioner {
         let (task, job) = (context.task("captions", found.len()), (self.identity(context)?, format!("{request:?}")));
         for chunk in found.chunks(IMAGES_AT_ONCE) {
             let keys = photos::keys(chunk);
-            let written = journal.part((&job, &keys), || writer.write(bank, &keys, drop))?;
-            task.advance(keys.len());
+            let written = task.cover(keys.len(), || {
+                journal.part((&job, &keys), || writer.write(bank, &keys, |done| task.advance(done)))
+            })?;
             for (photo, captions) in chunk.iter().zip(written) {
                 captions.into_iter().try_for_each(|caption| each(CaptionLine::new(photo, &request.style, caption)))?;
             }

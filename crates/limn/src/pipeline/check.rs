@@ -11,6 +11,7 @@ use super::photos;
 use crate::context::Context;
 use crate::error::Result;
 
+/// What [`check`] found.
 #[derive(Default, Serialize)]
 pub struct CheckReport {
     /// Distinct image files that could be decoded.

@@ -1,6 +1,5 @@
 //! The `--noisy` stage (Dognin et al.): a student and a teacher take turns, each learning while the other is frozen.
 
-use std::borrow::Cow;
 use std::collections::HashSet;
 
 use limn_data::{ContentKey, Text};
@@ -8,6 +7,7 @@ use serde::{Deserialize, Serialize};
 
 use super::calibration_set;
 use super::photos::{self, Described, Photo, described};
+use super::run::Run;
 use super::self_train::mix;
 use super::stages::{Stages, TEACHER, examples};
 use super::teach::{Origin, new_student};
@@ -27,18 +27,24 @@ const SCORES: &str = "coherence.jsonl";
 const JUDGED_AT_ONCE: usize = 1024;
 
 /// A line of the stage's `coherence.jsonl`: a noisy text as the last teacher judged it.
-#[derive(Serialize)]
-struct Judged<'a> {
-    image: Cow<'a, str>,
-    original: &'a str,
+#[derive(Serialize, Deserialize)]
+pub struct Judged {
+    pub image: String,
+    pub original: String,
     /// The frozen model's caption.
-    compared_with: String,
-    score: f64,
+    pub compared_with: String,
+    pub score: f64,
 }
 
+/// All that later stages need of such a line.
 #[derive(Deserialize)]
 struct Score {
     score: f64,
+}
+
+/// None, if the run lacks the stage.
+pub fn judged(run: &Run) -> Result<Vec<Judged>> {
+    if run.has_stage(STAGE) { read_lines(&run.stage_folder(STAGE).join(SCORES)) } else { Ok(Vec::new()) }
 }
 
 /// Gives the noisy captions their own style, if the recipe asks for that.
@@ -165,7 +171,8 @@ impl Streams<'_> {
                 Stream::Denoising => Claim { image: photo.key, text: label, witness: caption },
                 Stream::Diversity => Claim { image: photo.key, text: caption, witness: label },
             });
-            let scores = self.judge.score(context, bank, Some(teacher), &Vec::from_iter(claims), drop)?;
+            let scores =
+                self.judge.score(context, bank, Some(teacher), &Vec::from_iter(claims), |_| context.pulse())?;
             let mut weights = scores.iter().copied().map(coherence::weight);
             let labels = examples(frozen, described(photos).map(|own| own.filtered(is_weighed)))?;
             blends.extend(labels.into_iter().zip(&captions).map(|(Example { image, texts }, caption)| {
@@ -183,8 +190,8 @@ impl Streams<'_> {
             all_scores.extend(&scores);
             task.advance(photos.len());
             let judged = pairs().zip(scores).map(|((photo, original, caption), score)| Judged {
-                image: photo.record.image.path.to_string_lossy(),
-                original,
+                image: photo.record.image.path.display().to_string(),
+                original: original.clone(),
                 compared_with: caption.clone(),
                 score,
             });

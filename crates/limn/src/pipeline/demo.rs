@@ -18,6 +18,7 @@ use crate::recipe::Recipe;
 const COUNTS: Counts = Counts { clean: 500, noisy: 1000, unlabelled: 1000, val: 150, test: 200 };
 const SAMPLES: usize = 4;
 
+/// The finished demo.
 pub struct Demo {
     pub run: Run,
     pub samples: Vec<DemoSample>,

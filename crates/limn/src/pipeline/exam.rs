@@ -59,6 +59,7 @@ pub(super) fn references<'a>(context: &Context, records: impl Iterator<Item = &'
     references
 }
 
+/// Those of captions, or of answers.
 #[derive(Clone, Debug, Serialize, Deserialize)]
 #[serde(untagged)]
 pub enum Scores {
@@ -84,6 +85,10 @@ impl Scores {
 }
 
 impl Score {
+    pub fn name(self) -> &'static str {
+        if matches!(self, Self::Cider(_)) { "CIDEr" } else { "accuracy" }
+    }
+
     pub fn value(self) -> f64 {
         let (Self::Cider(value) | Self::Accuracy(value)) = self;
         value
@@ -92,7 +97,7 @@ impl Score {
 
 impl fmt::Display for Score {
     fn fmt(&self, formatter: &mut fmt::Formatter) -> fmt::Result {
-        write!(formatter, "{} {:.1}", if matches!(self, Self::Cider(_)) { "CIDEr" } else { "accuracy" }, self.value())
+        write!(formatter, "{} {:.1}", self.name(), self.value())
     }
 }
 
@@ -102,6 +107,13 @@ impl fmt::Display for Score {
 pub(super) enum Line {
     Caption(CaptionLine),
     Answer(AnswerLine),
+}
+
+impl Line {
+    pub fn image(&self) -> &str {
+        let (Self::Caption(CaptionLine { image, .. }) | Self::Answer(AnswerLine { image, .. })) = self;
+        image
+    }
 }
 
 /// What a run's stages are validated by.

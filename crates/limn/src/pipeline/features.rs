@@ -12,6 +12,7 @@ use crate::context::Context;
 use crate::error::Result;
 use crate::features::Settings;
 
+/// What [`features`] did.
 #[derive(Serialize)]
 pub struct FeatureReport {
     /// Distinct pictures in the sources.
@@ -20,6 +21,7 @@ pub struct FeatureReport {
     pub computed: usize,
 }
 
+/// Computes the features that the cache lacks.
 pub fn features(context: &Context, settings: &Settings, sources: &[PathBuf]) -> Result<FeatureReport> {
     let ([found], mut bank) =
         photos::gather(context, settings, None, [photos::read_all(context, sources, split::ALL)?], Depth::Extract)?;

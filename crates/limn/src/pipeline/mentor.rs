@@ -177,8 +177,8 @@ fn label(stages: &Stages, photos: &[&Photo]) -> Result<Vec<Photo>> {
         let (mut journal, mut samples) = (Journal::open(&path.with_extension("unfinished"))?, Vec::new());
         let writer = stages.writer(&mentor, style, settings.samples, &decoding);
         for keys in photos::keys(photos.iter().copied()).chunks(LABELLED_AT_ONCE) {
-            samples.extend(journal.part(keys, || writer.write(bank(stages), keys, drop))?);
-            task.advance(keys.len());
+            let write = || writer.write(bank(stages), keys, |done| task.advance(done));
+            samples.extend(task.cover(keys.len(), || journal.part(keys, write))?);
         }
         let ranked = by_agreement(samples);
         let labels = photos.iter().zip(ranked).flat_map(|(photo, captions)| {

@@ -5,10 +5,10 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use limn_data::ContentKey;
-use limn_metrics::Interval;
 use serde::{Deserialize, Serialize};
 
-use super::exam::{Score, Scores};
+use super::exam::{Line, Score};
+use super::stage_record::{StageRecord, StageSummary};
 use crate::error::{Error, InFile, Result};
 use crate::features::Look;
 use crate::files::{read_lines, read_versioned, write_json, write_lines};
@@ -23,20 +23,13 @@ const TRAINED_IMAGES: &str = "trained-images.jsonl";
 const TRAINED_LOOKS: &str = "trained-looks.bin";
 const LOOKS_HEADER: &[u8] = b"limn looks 1\n";
 const CALIBRATION: &str = "calibration.safetensors";
+const REPORT: &str = "report.html";
 const STAGES: &str = "stages";
-const OWN_FILES: [&str; 7] = [RECORD, RECIPE, METRICS, TRAINED_IMAGES, TRAINED_LOOKS, CALIBRATION, STAGES];
+/// In each stage's folder.
+pub(super) const VALIDATION: &str = "validation.jsonl";
+const OWN_FILES: [&str; 8] = [RECORD, RECIPE, METRICS, TRAINED_IMAGES, TRAINED_LOOKS, CALIBRATION, REPORT, STAGES];
 /// The one stage whose model is not a small one.
 pub const MENTOR: &str = "mentor";
-
-/// A finished stage.
-#[derive(Clone, Debug, Serialize, Deserialize)]
-pub struct StageRecord {
-    pub stage: String,
-    #[serde(flatten)]
-    pub validation: Scores,
-    /// Its score minus the first stage's, with a 95% paired bootstrap interval. The first has none.
-    pub gain: Option<Interval>,
-}
 
 /// A line of `metrics.jsonl`.
 #[derive(Serialize, Deserialize)]
@@ -49,12 +42,22 @@ pub(super) struct Metrics {
     pub score: Score,
 }
 
-#[derive(Serialize, Deserialize)]
+/// The images in each role.
+#[derive(Clone, Copy, Serialize, Deserialize)]
+pub struct Sizes {
+    pub clean: usize,
+    pub noisy: usize,
+    pub unlabelled: usize,
+    pub validation: usize,
+}
+
+#[derive(Clone, Serialize, Deserialize)]
 struct RunRecord {
     format: u32,
     limn_version: String,
     #[serde(flatten)]
     purpose: Purpose,
+    sizes: Option<Sizes>,
     stages: Vec<StageRecord>,
 }
 
@@ -72,8 +75,12 @@ pub(super) struct Purpose {
 pub(super) struct Trained {
     pub keys: Vec<ContentKey>,
     pub looks: Vec<Look>,
+    /// Of this run's own data.
+    pub sizes: Sizes,
 }
 
+/// What `limn train` or `limn finetune` wrote.
+#[derive(Clone)]
 pub struct Run {
     folder: PathBuf,
     record: RunRecord,
@@ -81,6 +88,7 @@ pub struct Run {
 }
 
 impl Run {
+    /// Reads the run's record and recipe, and no weights.
     pub fn open(folder: &Path) -> Result<Self> {
         if !folder.join(RECORD).is_file() {
             return Err(Error::file(folder, "it is not a run; give a folder that `limn train --out` wrote"));
@@ -94,10 +102,22 @@ impl Run {
         &self.record.stages
     }
 
+    /// The same, each with whether it is the [chosen](Self::chosen) one.
+    pub fn summary(&self) -> Vec<StageSummary<'_>> {
+        let is_chosen = |record: &StageRecord| self.chosen().is_some_and(|chosen| chosen.stage == record.stage);
+        self.stages().iter().map(|record| StageSummary { record, chosen: is_chosen(record) }).collect()
+    }
+
+    /// Not every run has recorded them.
+    pub fn sizes(&self) -> Option<Sizes> {
+        self.record.sizes
+    }
+
     pub(super) fn has_stage(&self, stage: &str) -> bool {
         self.stages().iter().any(|done| done.stage == stage)
     }
 
+    /// The style that it was validated in.
     pub fn style(&self) -> &str {
         &self.record.purpose.style
     }
@@ -159,6 +179,18 @@ impl Run {
             .any(|part| OWN_FILES.iter().any(|name| part.ends_with(name)) && part.with_file_name(RECORD).is_file())
     }
 
+    pub(super) fn metrics(&self) -> Result<Vec<Metrics>> {
+        read_lines(&self.folder.join(METRICS))
+    }
+
+    pub(super) fn validation(&self, stage: &str) -> Result<Vec<Line>> {
+        read_lines(&self.stage_folder(stage).join(VALIDATION))
+    }
+
+    pub(super) fn report_file(&self) -> PathBuf {
+        self.folder.join(REPORT)
+    }
+
     pub(super) fn calibration_file(&self) -> PathBuf {
         self.folder.join(CALIBRATION)
     }
@@ -191,7 +223,13 @@ impl Run {
             limn_data::write_atomic_parts(&folder.join(TRAINED_LOOKS), looks.map(Result::<_>::Ok))?;
             limn_data::write_atomic(&folder.join(METRICS), &[])?;
             let limn_version = env!("CARGO_PKG_VERSION").into();
-            let record = RunRecord { format: FORMAT, limn_version, purpose: purpose.clone(), stages: Vec::new() };
+            let record = RunRecord {
+                format: FORMAT,
+                limn_version,
+                purpose: purpose.clone(),
+                sizes: Some(trained.sizes),
+                stages: Vec::new(),
+            };
             write_json(&folder.join(RECORD), &record)?;
         }
         match Self::open(folder)? {
@@ -206,11 +244,10 @@ impl Run {
 
     /// Adds a line, in place of any that a stopped attempt wrote after its last checkpoint.
     pub(super) fn log(&self, line: Metrics) -> Result<()> {
-        let path = self.folder.join(METRICS);
-        let mut lines: Vec<Metrics> = read_lines(&path)?;
+        let mut lines = self.metrics()?;
         lines.retain(|old| old.stage != line.stage || old.epoch < line.epoch);
         lines.push(line);
-        write_lines(&path, lines)
+        write_lines(&self.folder.join(METRICS), lines)
     }
 
     pub(super) fn add_stage(&mut self, stage: StageRecord) -> Result<()> {

@@ -103,9 +103,9 @@ fn label(
     let (mut journal, mut pseudo) = (stages.journal(stage)?, Vec::with_capacity(photos.len()));
     let groups = Writer::weighed_together(photos).map(|photos| {
         let (keys, mut lines) = (photos::keys(photos.iter().copied()), Vec::new());
-        let written = journal
-            .part(&keys, || Writer::write_by_consensus(&writers, stages.bank, &keys, settings.consensus, drop))?;
-        task.advance(photos.len());
+        let write =
+            || Writer::write_by_consensus(&writers, stages.bank, &keys, settings.consensus, |done| task.advance(done));
+        let written = task.cover(keys.len(), || journal.part(&keys, write))?;
         for (photo, written) in photos.iter().zip(written) {
             let mut texts = Vec::with_capacity(written.iter().map(Vec::len).sum());
             for (Writer { style, .. }, captions) in writers.iter().zip(written) {

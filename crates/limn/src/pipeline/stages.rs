@@ -12,12 +12,13 @@ use super::caption::CaptionLine;
 use super::exam::{Exam, Line};
 use super::journal::Journal;
 use super::photos::{self, Described};
-use super::run::{Metrics, Run, StageRecord};
+use super::run::{Metrics, Run, VALIDATION};
+use super::stage_record::StageRecord;
 use super::training_data::TrainingData;
 use crate::context::Context;
 use crate::error::{InFile, Result};
 use crate::features::FeatureBank;
-use crate::files::{read_lines, write_lines};
+use crate::files::write_lines;
 use crate::generate::{Author, Decoding, Writer};
 use crate::model::Model;
 use crate::objective::Objective;
@@ -31,7 +32,6 @@ use crate::train::{self, EpochReport, Example, Learner, Lesson, Schedule};
 pub const TEACHER: &str = "teacher";
 /// The folder of a stage's checkpoints, which goes when the stage is finished.
 const SCRATCH: &str = "unfinished";
-const VALIDATION: &str = "validation.jsonl";
 const SAMPLE_IMAGES: usize = 1000;
 
 /// What a stage trains.
@@ -79,8 +79,7 @@ impl Stages<'_> {
             write_lines(&self.file(stage, VALIDATION), &lines)?;
             let (validation, marks) = self.exam.mark(&self.data.validation, &lines);
             let gain = self.run.stages().first().map(|first| {
-                let (_, before) =
-                    self.exam.mark(&self.data.validation, &read_lines(&self.file(&first.stage, VALIDATION))?);
+                let (_, before) = self.exam.mark(&self.data.validation, &self.run.validation(&first.stage)?);
                 Result::<_>::Ok(paired_bootstrap(&before, &marks, self.run.recipe.seed))
             });
             self.run.add_stage(StageRecord { stage: stage.into(), validation, gain: gain.transpose()? })?;
@@ -170,7 +169,8 @@ impl Stages<'_> {
     pub fn validation_captions(&self, model: &dyn Author, bank: &FeatureBank) -> Result<Vec<Line>> {
         let TrainingData { validation, style, .. } = self.data;
         let captions =
-            self.writer(model, style, 1, &self.run.recipe.decode).write(bank, &photos::keys(validation), drop)?;
+            self.writer(model, style, 1, &self.run.recipe.decode)
+                .write(bank, &photos::keys(validation), |_| self.context.pulse())?;
         let lines = validation.iter().zip(captions.into_iter().flatten());
         Ok(lines.map(|(photo, caption)| Line::Caption(CaptionLine::new(photo, style, caption))).collect())
     }

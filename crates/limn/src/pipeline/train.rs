@@ -13,6 +13,7 @@ use super::inspection::Depth;
 use super::mentor::{Syllabus, best_few, mentor};
 use super::near_copies::{Looks, all_keys};
 use super::photos::{self, described};
+use super::report;
 use super::run::{Purpose, Run};
 use super::scst::scst;
 use super::self_train::self_train;
@@ -25,6 +26,7 @@ use crate::error::{Error, Result};
 use crate::model::{Model, Start};
 use crate::recipe::Recipe;
 
+/// The arguments of `limn train`. Each path is a source: an image, a folder or a data set file.
 pub struct TrainJob {
     pub clean: Vec<PathBuf>,
     pub noisy: Vec<PathBuf>,
@@ -39,6 +41,10 @@ pub struct TrainJob {
 
 /// Runs the job, or what is left of it in `job.out`.
 pub fn train(context: &Context, job: &TrainJob) -> Result<Run> {
+    Ok(report::after_run(context, run_stages(context, job)?))
+}
+
+fn run_stages(context: &Context, job: &TrainJob) -> Result<Run> {
     if !job.noisy.is_empty() {
         job.recipe.check_coherence()?;
     }

@@ -6,7 +6,7 @@ use limn_data::{ContentKey, Text};
 
 use super::near_copies::{Looks, all_keys};
 use super::photos::{Photo, by_content, is_caption, main_style};
-use super::run::{Run, Trained};
+use super::run::{Run, Sizes, Trained};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::features::ExtractorSpec;
@@ -122,7 +122,9 @@ impl TrainingData {
         keys.dedup();
         looks.sort_by_key(|look| look.0);
         looks.dedup();
-        Ok(Trained { keys, looks })
+        let [clean, noisy, unlabelled, validation] =
+            [&self.clean, &self.noisy, &self.unlabelled, &self.validation].map(Vec::len);
+        Ok(Trained { keys, looks, sizes: Sizes { clean, noisy, unlabelled, validation } })
     }
 
     /// Changes with any picture or text and with its role, with the extractor and with what identifies the starting

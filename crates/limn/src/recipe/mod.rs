@@ -30,6 +30,7 @@ const PRESETS: [(&str, &[&str]); 5] = [
     ("demo", &[QUICK, include_str!("../../recipes/demo.toml")]),
 ];
 
+/// Every setting of a run. `recipes/default.toml` explains each key.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Recipe {
     pub seed: u64,

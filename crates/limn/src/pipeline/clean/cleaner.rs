@@ -15,6 +15,7 @@ use crate::pipeline::calibration_set;
 use crate::pipeline::caption::Captioner;
 use crate::recipe::Recipe;
 
+/// What is done with a caption.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
 pub enum Action {
@@ -62,19 +63,11 @@ impl<'a> Cleaner<'a> {
         threshold: f64,
         first_texts: Vec<&str>,
     ) -> Result<Self> {
-        let pairs = captioner.map(|captioner| calibration_set::load(&captioner.run, &mut bank)).transpose()?;
-        let pairs = pairs.unwrap_or_default();
-        let samples = [first_texts, pairs.iter().map(|pair| &*pair.text).collect()].map(Vec::into_iter);
-        let mut judge = Judge::open(context, &recipe.coherence, bank.spec(), samples, captioner.is_some())?;
+        let judge = calibrated_judge(context, recipe, captioner, &mut bank, first_texts)?;
         let mut mentor = None;
-        if let Some(captioner) = captioner {
-            if captioner.mentor.is_some() {
-                let own = FeatureBank::open(context, &Mentor::features(context, &captioner.extractor)?)?;
-                mentor = captioner.load_mentor(context, &own)?.zip(Some(own));
-            }
-            let captions = write(context, &bank, captioner, &captioner.model, &calibration_set::images(&pairs))?;
-            let witnesses: Vec<String> = captions.into_iter().map(|caption| caption.text).collect();
-            judge.calibrate(context, &bank, teacher(captioner), &pairs, &witnesses)?;
+        if let Some(captioner) = captioner.filter(|captioner| captioner.mentor.is_some()) {
+            let own = FeatureBank::open(context, &Mentor::features(context, &captioner.extractor)?)?;
+            mentor = captioner.load_mentor(context, &own)?.zip(Some(own));
         }
         Ok(Self { bank, judge, captioner, mentor, threshold })
     }
@@ -89,7 +82,7 @@ impl<'a> Cleaner<'a> {
         let keys: Vec<ContentKey> = readable.iter().map(|&(key, _)| key).collect();
         let captions = self
             .captioner
-            .map(|captioner| write(context, &self.bank, captioner, &captioner.model, &keys))
+            .map(|captioner| own_captions(context, &self.bank, captioner, &captioner.model, &keys))
             .transpose()?;
         let own: HashMap<ContentKey, Caption> = keys.into_iter().zip(captions.into_iter().flatten()).collect();
         let claim = |image: ContentKey, text| Claim {
@@ -103,7 +96,7 @@ impl<'a> Cleaner<'a> {
             .flat_map(|&(key, record)| record.texts.iter().map(move |text| claim(key, &text.text)))
             .collect();
         let teacher = self.captioner.map(teacher);
-        let scores = self.judge.score(context, &self.bank, teacher, &claims, drop)?;
+        let scores = self.judge.score(context, &self.bank, teacher, &claims, |_| context.pulse())?;
         let failed = claims.iter().zip(&scores).filter(|&(_, &score)| score < self.threshold);
         let failed: HashSet<ContentKey> = failed.map(|(claim, _)| claim.image).collect();
         let mut by_mentor: Option<HashMap<ContentKey, Caption>> = None;
@@ -113,7 +106,8 @@ impl<'a> Cleaner<'a> {
             );
             bank.compute(context, &bank.missing(images.iter().copied()), drop)?;
             let keys: Vec<ContentKey> = images.iter().map(|&(key, _)| key).collect();
-            by_mentor = Some(keys.iter().copied().zip(write(context, bank, captioner, mentor, &keys)?).collect());
+            by_mentor =
+                Some(keys.iter().copied().zip(own_captions(context, bank, captioner, mentor, &keys)?).collect());
         }
         let written = by_mentor.as_ref().unwrap_or(&own);
         let offers = written.iter().filter(|(image, caption)| failed.contains(image) && !caption.cut_short);
@@ -140,12 +134,31 @@ impl<'a> Cleaner<'a> {
     }
 }
 
-fn teacher(captioner: &Captioner) -> Teacher<'_> {
+/// With a run, it is calibrated on that run's validation pairs, whose features go into `bank`.
+pub fn calibrated_judge(
+    context: &Context,
+    recipe: &Recipe,
+    captioner: Option<&Captioner>,
+    bank: &mut FeatureBank,
+    first_texts: Vec<&str>,
+) -> Result<Judge> {
+    let pairs = captioner.map(|captioner| calibration_set::load(&captioner.run, bank)).transpose()?.unwrap_or_default();
+    let samples = [first_texts, pairs.iter().map(|pair| &*pair.text).collect()].map(Vec::into_iter);
+    let mut judge = Judge::open(context, &recipe.coherence, bank.spec(), samples, captioner.is_some())?;
+    if let Some(captioner) = captioner {
+        let captions = own_captions(context, bank, captioner, &captioner.model, &calibration_set::images(&pairs))?;
+        let witnesses: Vec<String> = captions.into_iter().map(|caption| caption.text).collect();
+        judge.calibrate(context, bank, teacher(captioner), &pairs, &witnesses)?;
+    }
+    Ok(judge)
+}
+
+pub fn teacher(captioner: &Captioner) -> Teacher<'_> {
     Teacher { model: &captioner.model, style: captioner.run.style() }
 }
 
 /// One caption for each image, written as in the run's validation.
-fn write(
+pub fn own_captions(
     context: &Context,
     bank: &FeatureBank,
     captioner: &Captioner,

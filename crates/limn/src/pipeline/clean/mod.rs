@@ -8,6 +8,7 @@ use limn_data::{Rejection, Source, split};
 
 pub use self::cleaner::{Action, CleanLine};
 use self::cleaner::{Captioned, Cleaner};
+pub(super) use self::cleaner::{calibrated_judge, own_captions, teacher};
 use super::caption::Captioner;
 use super::inspection::{Depth, inspect, local_bank, open_bank};
 use super::journal::Journal;
@@ -20,6 +21,7 @@ use crate::recipe::{Recipe, within};
 
 const RECORDS_AT_ONCE: usize = 256;
 
+/// How many captions met each [`Action`].
 #[derive(Default)]
 pub struct CleanReport {
     pub kept: usize,
@@ -37,7 +39,7 @@ pub enum Basis<'a> {
 }
 
 impl<'a> Basis<'a> {
-    fn recipe(self) -> Result<(Recipe, Option<&'a Captioner>)> {
+    pub(super) fn recipe(self) -> Result<(Recipe, Option<&'a Captioner>)> {
         let (mut recipe, captioner) = match self {
             Basis::Run(captioner) if captioner.run.task().is_some_and(|task| !task.writes_captions()) => {
                 return Err(Error::Usage("that run was fine-tuned to answer; give the run that it came from".into()));
@@ -139,8 +141,13 @@ impl Chunk {
                 Err(rejection) => chunk.rejected.push(rejection),
             }
         }
-        let keys =
-            inspect(context, &Vec::from_iter(records.iter().map(|record| &record.image)), bank, Depth::Extract, drop)?;
+        let keys = inspect(
+            context,
+            &Vec::from_iter(records.iter().map(|record| &record.image)),
+            bank,
+            Depth::Extract,
+            |_| context.pulse(),
+        )?;
         chunk.rejected.extend(keys.iter().filter_map(|key| key.clone().err()));
         Ok(Self { records: records.into_iter().zip(keys).collect(), ..chunk })
     }

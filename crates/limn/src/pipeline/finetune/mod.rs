@@ -4,6 +4,7 @@ mod data;
 mod lessons;
 mod start;
 
+use std::cell::RefCell;
 use std::path::PathBuf;
 
 use limn_data::split;
@@ -17,7 +18,7 @@ use super::inspection::Depth;
 use super::near_copies::{Looks, all_keys};
 use super::run::{Purpose, Run};
 use super::stages::Stages;
-use super::{calibration_set, photos};
+use super::{calibration_set, photos, report};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::model::{Kind, Model};
@@ -27,6 +28,7 @@ use crate::train::Schedule;
 /// The stage that is the model before its first step, so that fine-tuning cannot leave a worse one chosen.
 const START: &str = "start";
 
+/// The arguments of `limn finetune`.
 pub struct FinetuneJob {
     pub task: Task,
     pub data: Vec<PathBuf>,
@@ -58,7 +60,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
     if !recipe.keep_near_copies {
         data.leave_out_near_copies(context, &looks)?;
     }
-    let mut start = starting_model(context, *task, recipe, base.model, &data, bank.spec().clone())?;
+    let (mut start, encoder) = starting_model(context, *task, recipe, base.model, &data, bank.spec().clone())?;
 
     let origin = Model::weights_hash(&base.folder)?;
     let style = if task.writes_captions() { &data.style } else { base.run.style() };
@@ -70,7 +72,7 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         calibration_set::save(&run, &bank, &calibration_set::choose(&data))?;
         Exam::of_captions(context, &data)
     } else {
-        Exam::Answers(answering(context, &bank, &start, recipe, Some(*task))?.into())
+        Exam::Answers(answering(context, &bank, &start, recipe, Some(*task), encoder.map(RefCell::new))?.into())
     };
 
     let mut stages = Stages { context, bank: &bank, mentor_bank: None, data: &data, run, exam };
@@ -91,5 +93,5 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
         }?;
         Ok(model)
     })?;
-    Ok(stages.run)
+    Ok(report::after_run(context, stages.run))
 }

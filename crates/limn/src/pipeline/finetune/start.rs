@@ -13,7 +13,7 @@ use crate::pipeline::training_data::{TrainingData, texts};
 use crate::recipe::{Recipe, Task};
 use crate::text::Vocabulary;
 
-/// The base model with the task's new words, answers and head.
+/// The base model with the task's new words, answers and head; and the question encoder, if that was opened.
 pub fn starting_model(
     context: &Context,
     task: Task,
@@ -21,7 +21,7 @@ pub fn starting_model(
     base: Model,
     data: &TrainingData,
     extractor: ExtractorSpec,
-) -> Result<Model> {
+) -> Result<(Model, Option<TextVectors>)> {
     let mut new: Vec<Text> = texts(&data.clean).cloned().collect();
     match task {
         // Sampling never reaches a word that the model does not know.
@@ -40,7 +40,7 @@ pub fn starting_model(
     }
     let source = &recipe.finetune.question_encoder;
     let wants_encoder = task.answers_questions() && !source.is_empty();
-    let mut encoder = wants_encoder.then(|| question_encoder(context, source)).transpose()?.map(|(_, encoder)| encoder);
+    let (vectors, mut encoder) = wants_encoder.then(|| question_encoder(context, source)).transpose()?.unzip();
     // A head that was trained on another encoder's vectors is no start for this one.
     let known = base.question_head.as_ref().map(|head| &head.encoder.identity);
     if let Some(same) = encoder.take_if(|encoder| Some(&encoder.identity) == known) {
@@ -50,7 +50,7 @@ pub fn starting_model(
     if let Some(new) = encoder {
         model.add_question_head(new, recipe.seed);
     }
-    Ok(model)
+    Ok((model, vectors))
 }
 
 pub fn fit_answers(stages: &Stages, model: &Model) -> Result<AnswerFit> {
