@@ -43,10 +43,10 @@ pub struct Global {
     /// Worker threads [default: one for each core]
     #[arg(long, global = true, value_name = "N")]
     pub threads: Option<NonZeroUsize>,
-    /// Where to compute
+    /// Where to compute; auto is the CPU
     #[arg(long, global = true, default_value = "auto", value_parser = Hardware::DEVICES)]
     pub device: String,
-    /// The number format of matrix products; auto is the fastest that the CPU has. Training never uses int8
+    /// The number format of matrix products; auto is the fastest that the device has. Training never uses int8
     #[arg(long, global = true, default_value = "auto", value_parser = Hardware::PRECISIONS)]
     pub precision: String,
 }

@@ -20,7 +20,7 @@ const ANSWER_COLUMNS: [&str; 6] = ["image", "second_image", "id", "question", "a
 const CLEAN_COLUMNS: [&str; 8] = ["image", "id", "original", "score", "action", "caption", "style", "reason"];
 
 pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
-    let stdout = &mut Output::Stdout { json };
+    let stdout = &mut if context.device.team().is_lead() { Output::Stdout { json } } else { Output::Nowhere };
     match command {
         Command::Demo { out, seed } => demo(context, stdout, out, seed),
         Command::Check { sources, list } => {
@@ -33,7 +33,8 @@ pub fn run(context: &Context, command: Command, json: bool) -> Result<()> {
                     },
                 )?;
             stdout.write(&report, tables::check)?;
-            if report.images == 0 { Err(Error::Input("no image could be used".into())) } else { Ok(()) }
+            let lack = if report.rejected.is_empty() { "the sources have no images" } else { "no image could be used" };
+            if report.images == 0 { Err(Error::Input(lack.into())) } else { Ok(()) }
         }
         Command::Features { sources, recipe, .. } => {
             let report =

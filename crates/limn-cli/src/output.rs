@@ -10,8 +10,15 @@ use limn_data::Source;
 use serde::Serialize;
 
 pub enum Output {
-    Stdout { json: bool },
-    File { path: PathBuf, writer: BufWriter<AtomicWriteFile> },
+    /// That of any rank but the lead.
+    Nowhere,
+    Stdout {
+        json: bool,
+    },
+    File {
+        path: PathBuf,
+        writer: BufWriter<AtomicWriteFile>,
+    },
 }
 
 impl Output {
@@ -36,6 +43,7 @@ impl Output {
 
     pub fn write_raw(&mut self, text: &str) -> Result<()> {
         match self {
+            Self::Nowhere => Ok(()),
             Self::File { path, writer } => writer.write_all(text.as_bytes()).map_err(|error| Error::file(path, error)),
             Self::Stdout { .. } => match io::stdout().write_all(text.as_bytes()) {
                 // The reader, such as `head`, has all that it wants.

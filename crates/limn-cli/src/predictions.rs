@@ -49,6 +49,9 @@ enum Sink {
 
 impl Predictions {
     pub fn open(context: &Context, destination: Destination) -> Result<(Self, Journal)> {
+        if !context.device.team().is_lead() {
+            return Ok((Self { output: Output::Nowhere, sink: Sink::Lines }, Journal::default()));
+        }
         let Destination { json, format, out, overwrite, inputs, columns } = destination;
         let is_csv =
             out.as_ref().and_then(|out| out.extension()).is_some_and(|ending| ending.eq_ignore_ascii_case("csv"));
@@ -70,7 +73,7 @@ impl Predictions {
             Some(Format::Results(benchmark)) => Sink::Export(Export::results(benchmark)),
             Some(Format::SideFiles) => Sink::SideFiles { captions: BTreeMap::new(), overwrite },
         };
-        Ok((Self { output, sink }, journal.map(|path| Journal::open(&path)).transpose()?.unwrap_or_default()))
+        Ok((Self { output, sink }, journal.map(|path| Journal::open(context, &path)).transpose()?.unwrap_or_default()))
     }
 
     pub fn write<T: Serialize>(&mut self, line: &T, show: impl FnOnce(&T) -> String) -> Result<()> {

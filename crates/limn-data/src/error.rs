@@ -3,7 +3,7 @@
 use std::path::{Path, PathBuf};
 use std::{fmt, io};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 
 use crate::ContentKey;
 
@@ -65,7 +65,7 @@ impl Error {
 }
 
 /// One bad item, which is skipped and counted.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Rejection {
     /// Which item: a line such as `train.jsonl:12`, or an image's path.
     pub item: String,

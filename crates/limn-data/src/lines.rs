@@ -1,6 +1,7 @@
 //! The lines of a text file, each of bounded length.
 
 use std::io::{self, BufRead, BufReader, Read};
+use std::mem;
 
 use encoding_rs_io::{DecodeReaderBytes, DecodeReaderBytesBuilder};
 
@@ -36,25 +37,46 @@ pub(crate) struct Lines<R> {
     number: usize,
     /// The rest of an overlong line is skipped only when the next is asked for, so that refusing it is quick.
     inside_long_line: bool,
+    after_carriage_return: bool,
     /// An I/O error tends to repeat for ever, so the first ends the stream.
     failed: bool,
 }
 
 impl<R: Read> Lines<R> {
     pub fn new(reader: R) -> Self {
-        Self { reader: BufReader::new(decoded(reader)), number: 0, inside_long_line: false, failed: false }
+        Self {
+            reader: BufReader::new(decoded(reader)),
+            number: 0,
+            inside_long_line: false,
+            after_carriage_return: false,
+            failed: false,
+        }
     }
 
-    /// The next line, cut one byte past the limit, or `None` at the end of the file.
+    /// The next line, cut soon after the limit, or `None` at the end of the file. LF, CRLF and CR each end one.
     fn read_line(&mut self) -> io::Result<Option<Vec<u8>>> {
-        if self.inside_long_line {
-            self.reader.skip_until(b'\n')?;
-        }
         let mut bytes = Vec::new();
-        let read = self.reader.by_ref().take(MAX_LINE_BYTES as u64 + 1).read_until(b'\n', &mut bytes)?;
-        bytes.pop_if(|last| *last == b'\n');
-        self.inside_long_line = bytes.len() > MAX_LINE_BYTES;
-        Ok((read > 0).then_some(bytes))
+        loop {
+            let buffer = self.reader.fill_buf()?;
+            if buffer.is_empty() {
+                return Ok((!bytes.is_empty()).then_some(bytes));
+            }
+            let start = usize::from(mem::take(&mut self.after_carriage_return) && buffer[0] == b'\n');
+            let end = memchr::memchr2(b'\n', b'\r', &buffer[start..]).map(|length| start + length);
+            if !self.inside_long_line {
+                bytes.extend_from_slice(&buffer[start..end.unwrap_or(buffer.len())]);
+            }
+            self.after_carriage_return = end.is_some_and(|end| buffer[end] == b'\r');
+            let used = end.map_or(buffer.len(), |end| end + 1);
+            self.reader.consume(used);
+            if bytes.len() > MAX_LINE_BYTES {
+                self.inside_long_line = end.is_none();
+                return Ok(Some(bytes));
+            }
+            if end.is_some() && !mem::take(&mut self.inside_long_line) {
+                return Ok(Some(bytes));
+            }
+        }
     }
 }
 
@@ -65,7 +87,7 @@ impl<R: Read> Iterator for Lines<R> {
         while !self.failed {
             self.number += 1;
             let bytes = match self.read_line().transpose()? {
-                Ok(_) if self.inside_long_line => {
+                Ok(bytes) if bytes.len() > MAX_LINE_BYTES => {
                     Err(format!("the line is longer than the limit of {} MiB", MAX_LINE_BYTES >> 20))
                 }
                 Ok(bytes) => Ok(bytes),

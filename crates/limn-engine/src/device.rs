@@ -6,8 +6,11 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use fearless_simd::Level;
 use rayon::prelude::*;
 
-use crate::buffer::{Buffer, Pool};
+use crate::buffer::Buffer;
+use crate::gpu::{self, Gpu};
+use crate::pool::Pool;
 use crate::product::avx512;
+use crate::team::Team;
 
 /// Values that one task of an element-wise op handles: enough to repay the handover to another thread.
 pub(crate) const TASK_VALUES: usize = 16 * 1024;
@@ -26,13 +29,15 @@ pub enum Precision {
     Int8,
 }
 
-/// A CPU with its instruction set, found at run time, and its pool of buffers. Clones share the pool.
+/// A CPU with its instruction set, found at run time, and its pool of buffers; or a GPU. Clones share the pool.
 #[derive(Clone)]
 pub struct Device {
     precision: Precision,
     float_precision: Precision,
     pub(crate) level: Level,
     pool: Arc<Pool>,
+    pub(crate) gpu: Option<Arc<Gpu>>,
+    team: Team,
     multiply_adds: Arc<[AtomicU64; 3]>,
 }
 
@@ -45,7 +50,15 @@ impl Device {
     /// This CPU, multiplying in f32.
     pub fn f32() -> Self {
         let (precision, level) = (Precision::F32, Level::new());
-        Self { precision, float_precision: precision, level, pool: Arc::default(), multiply_adds: Arc::default() }
+        Self {
+            precision,
+            float_precision: precision,
+            level,
+            pool: Arc::default(),
+            gpu: None,
+            team: Team::default(),
+            multiply_adds: Arc::default(),
+        }
     }
 
     /// `None` if this CPU lacks the instructions for `precision`.
@@ -72,6 +85,31 @@ impl Device {
         None
     }
 
+    /// The GPU of this rank's place on its machine, once every op on it has agreed with the CPU; or why there is none.
+    /// It has no int8.
+    pub fn cuda(precision: Precision, team: Team) -> Result<Self, String> {
+        if precision == Precision::Int8 {
+            return Err("a GPU multiplies in bf16 or f32, not int8".into());
+        }
+        let device =
+            Self { precision, float_precision: precision, gpu: Some(Gpu::open(team.local_rank())?), ..Self::f32() };
+        gpu::compare_with_cpu(&device).map(|()| device.in_team(team))
+    }
+
+    /// `None` for a CPU.
+    pub fn gpu_name(&self) -> Option<&str> {
+        self.gpu.as_ref().map(|gpu| &*gpu.name)
+    }
+
+    /// The same device, as one of a team's.
+    pub fn in_team(self, team: Team) -> Self {
+        Self { team, ..self }
+    }
+
+    pub fn team(&self) -> Team {
+        self.team
+    }
+
     pub fn precision(&self) -> Precision {
         self.precision
     }
@@ -93,11 +131,12 @@ impl Device {
     /// Gives pooled memory back to the system. Call it between jobs of different shapes.
     pub fn release_memory(&self) {
         self.pool.release_idle();
+        self.gpu.iter().for_each(|gpu| gpu.release_idle());
     }
 
-    /// A buffer with arbitrary contents.
+    /// A buffer in the host's memory, with arbitrary contents.
     pub(crate) fn buffer(&self, len: usize) -> Buffer {
-        self.pool.take(len)
+        Buffer::on_host(self.pool.take(len))
     }
 
     pub(crate) fn zeros(&self, len: usize) -> Buffer {
@@ -111,6 +150,15 @@ impl Device {
         let chunks = buffer.par_chunks_mut(TASK_VALUES).zip(values.par_chunks(TASK_VALUES));
         chunks.for_each(|(to, from)| to.copy_from_slice(from));
         buffer
+    }
+
+    pub(crate) fn scale(&self, values: &mut Buffer, factor: f32) {
+        match &self.gpu {
+            Some(gpu) => gpu.add_and_scale(values, None, factor),
+            None => {
+                values.par_chunks_mut(TASK_VALUES).for_each(|chunk| chunk.iter_mut().for_each(|value| *value *= factor))
+            }
+        }
     }
 
     /// Adds up the `width`-wide partial sums of an op's tasks, first to last.

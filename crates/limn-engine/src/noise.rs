@@ -5,7 +5,8 @@ use fearless_simd::{f32x16, prelude::*};
 use crate::lanes::{lane_numbers, splat};
 
 /// One op's dropout mask, a pure function of the value's position.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
 pub(crate) struct Mask {
     keys: [u32; 2],
     drop_below: u32,
@@ -13,6 +14,9 @@ pub(crate) struct Mask {
 }
 
 impl Mask {
+    /// It keeps everything.
+    pub const NONE: Self = Self { keys: [0; 2], drop_below: 0, kept_scale: 1.0 };
+
     /// The mask of the `draw`-th op of the tape seeded with `seed`.
     pub fn new(seed: u64, draw: u64, rate: f32) -> Self {
         assert!((0.0..1.0).contains(&rate), "dropout rate {rate}");

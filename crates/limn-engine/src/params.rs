@@ -17,6 +17,10 @@ pub(crate) struct Param {
 
 impl Param {
     pub fn values_mut(&mut self) -> &mut [f32] {
+        self.buffer_mut()
+    }
+
+    pub fn buffer_mut(&mut self) -> &mut Buffer {
         self.tensor.packed = Arc::default();
         Arc::get_mut(&mut self.tensor.values).expect("a tensor still refers to these weights")
     }

@@ -11,6 +11,7 @@ use crate::noise::Mask;
 use crate::params::{ParamId, Params};
 use crate::product::Product;
 use crate::tensor::Tensor;
+use crate::together::Mean;
 
 /// Takes the gradient of an op's output and adds those of its inputs.
 type Backward<'a> = Box<dyn FnOnce(Buffer, &mut Gradients) + 'a>;
@@ -26,13 +27,22 @@ pub struct Tape<'a> {
     masks_drawn: Cell<u64>,
     steps: RefCell<Vec<Backward<'a>>>,
     pub(crate) gradients: RefCell<Gradients>,
+    pub(crate) means: RefCell<Vec<Mean>>,
 }
 
 impl<'a> Tape<'a> {
     /// A pass without dropout that records nothing, so each tensor is freed when its last user drops it.
     pub fn inference(device: &'a Device, params: &'a Params) -> Self {
         let gradients = RefCell::new(Gradients { device: device.clone(), slots: Vec::new() });
-        Self { device, params, seed: None, masks_drawn: Cell::new(0), steps: RefCell::default(), gradients }
+        Self {
+            device,
+            params,
+            seed: None,
+            masks_drawn: Cell::new(0),
+            steps: RefCell::default(),
+            gradients,
+            means: RefCell::default(),
+        }
     }
 
     /// A recorded pass whose dropout masks follow from `seed`.
@@ -65,6 +75,7 @@ impl<'a> Tape<'a> {
     /// The gradients of the sum of all losses.
     pub fn backward(self) -> Gradients {
         assert!(self.is_training(), "an inference pass has no gradients");
+        assert!(self.means.borrow().is_empty(), "among ranks, the means are shared first");
         let mut gradients = self.gradients.into_inner();
         for step in self.steps.into_inner().into_iter().rev() {
             // Slots were pushed along with steps, so the last one is this step's output.
@@ -111,13 +122,14 @@ impl Gradients {
 
     pub(crate) fn add(&mut self, slot: Option<usize>, gradient: Buffer) {
         let level = self.device.level;
-        match slot.map(|slot| &mut self.slots[slot]) {
-            Some(Some(total)) => {
+        match (slot.map(|slot| &mut self.slots[slot]), &self.device.gpu) {
+            (Some(Some(total)), Some(gpu)) => gpu.add_and_scale(total, Some(&gradient), 1.0),
+            (Some(Some(total)), None) => {
                 let chunks = total.par_chunks_mut(TASK_VALUES).zip(gradient.par_chunks(TASK_VALUES));
                 chunks.for_each(|(total, part)| accumulate(level, total, part, 1.0));
             }
-            Some(empty) => *empty = Some(gradient),
-            None => {}
+            (Some(empty), _) => *empty = Some(gradient),
+            (None, _) => {}
         }
     }
 

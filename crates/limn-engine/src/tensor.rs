@@ -10,13 +10,16 @@ use crate::device::Device;
 pub struct Tensor {
     pub(crate) values: Arc<Buffer>,
     pub(crate) cols: usize,
-    /// The values packed for products: in bf16 as they are and transposed, and in int8. Each is made on first use.
-    pub(crate) packed: Arc<[OnceLock<Arc<Buffer>>; 3]>,
+    /// The values packed for products: in bf16 as they are and transposed, in int8, and for a GPU. Each is made
+    /// on first use.
+    pub(crate) packed: Arc<[OnceLock<Arc<Buffer>>; 4]>,
     /// Where its tape collects its gradient; `None` for a constant.
     pub(crate) slot: Option<usize>,
 }
 
 impl Tensor {
+    pub(crate) const GPU_BF16: usize = 3;
+
     pub(crate) fn constant(values: Buffer, cols: usize) -> Self {
         assert!(cols > 0 && values.len().is_multiple_of(cols), "{} values are not rows of {cols}", values.len());
         Self { values: Arc::new(values), cols, packed: Arc::default(), slot: None }
@@ -27,6 +30,10 @@ impl Tensor {
         Self::constant(device.copy(values), cols)
     }
 
+    pub(crate) fn len(&self) -> usize {
+        self.values.len()
+    }
+
     pub fn rows(&self) -> usize {
         self.values.len() / self.cols
     }
@@ -35,6 +42,7 @@ impl Tensor {
         self.cols
     }
 
+    /// On a GPU, it waits for them and fetches them.
     pub fn values(&self) -> &[f32] {
         &self.values
     }
@@ -51,6 +59,9 @@ impl Tensor {
 
     /// The values, to be overwritten: without a copy if nothing else holds them.
     pub(crate) fn into_buffer(self, device: &Device) -> Buffer {
-        Arc::try_unwrap(self.values).unwrap_or_else(|shared| device.copy(&shared))
+        Arc::try_unwrap(self.values).unwrap_or_else(|shared| match &device.gpu {
+            Some(gpu) => gpu.copy(&shared),
+            None => device.copy(&shared),
+        })
     }
 }

@@ -38,7 +38,8 @@ impl Session {
             let hardware =
                 Hardware { device: device.parse()?, precision: Hardware::precision_named(&precision)?, threads };
             let columns = columns.iter().map(|column| column.parse().map_err(Error::Usage)).collect::<Result<_>>()?;
-            let (reading, device) = (Reading { images, columns, shard: None }, hardware.open_device()?);
+            let (reading, device) =
+                (Reading { images, columns, shard: None }, hardware.open_device(Default::default())?);
             Ok(Self {
                 hardware,
                 template: Context { device, reading, ..Context::quiet(limn_data::default_cache_dir()?) },

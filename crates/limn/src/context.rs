@@ -4,7 +4,7 @@ use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
 use limn_data::{ImageReader, Reading, Rejection};
-use limn_engine::Device;
+use limn_engine::{Device, Team};
 
 /// Something a job reports while it runs.
 #[derive(Clone, Debug)]
@@ -40,6 +40,10 @@ impl Context {
     pub fn quiet(cache_dir: PathBuf) -> Self {
         let (reading, images) = (Reading::default(), ImageReader::new(cache_dir.clone()));
         Self { device: Device::fastest(), cache_dir, reading, images, observer: Box::new(drop) }
+    }
+
+    pub(crate) fn team(&self) -> Team {
+        self.device.team()
     }
 
     pub(crate) fn note(&self, text: impl Into<String>) {

@@ -2,7 +2,7 @@
 
 use std::str::FromStr;
 
-use limn_engine::{Device, Precision};
+use limn_engine::{Device, Precision, Team};
 use rayon::{ThreadPool, ThreadPoolBuilder};
 
 use crate::error::{Error, Result};
@@ -21,16 +21,18 @@ pub struct Hardware {
 /// A kind of device.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub enum DeviceChoice {
-    /// The CPU.
+    /// The CPU, until the CUDA path has been run on hardware.
     #[default]
     Auto,
     /// The CPU.
     Cpu,
+    /// An NVIDIA GPU: the first, or the one for this rank's place on its machine.
+    Cuda,
 }
 
 impl Hardware {
     /// What [`DeviceChoice`] parses.
-    pub const DEVICES: [&str; 2] = ["auto", "cpu"];
+    pub const DEVICES: [&str; 3] = ["auto", "cpu", "cuda"];
     /// What [`Self::precision_named`] takes.
     pub const PRECISIONS: [&str; 4] = ["auto", "f32", "bf16", "int8"];
 
@@ -40,7 +42,15 @@ impl Hardware {
     }
 
     /// The device, or why this machine lacks it.
-    pub fn open_device(&self) -> Result<Device> {
+    pub fn open_device(&self, team: Team) -> Result<Device> {
+        if self.device != DeviceChoice::Cuda {
+            return self.open_cpu().map(|device| device.in_team(team));
+        }
+        let gpu = Device::cuda(self.precision.unwrap_or(Precision::Bf16), team);
+        gpu.map_err(|reason| Error::Input(format!("--device cuda cannot be used: {reason}")))
+    }
+
+    fn open_cpu(&self) -> Result<Device> {
         let Some(precision) = self.precision else { return Ok(Device::fastest()) };
         let instructions = if precision == Precision::Bf16 { "BF16" } else { "VNNI" };
         Device::with_precision(precision)
@@ -58,7 +68,7 @@ impl FromStr for DeviceChoice {
     type Err = Error;
 
     fn from_str(name: &str) -> Result<Self> {
-        named(name, Hardware::DEVICES, [Self::Auto, Self::Cpu])
+        named(name, Hardware::DEVICES, [Self::Auto, Self::Cpu, Self::Cuda])
     }
 }
 

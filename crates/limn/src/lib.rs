@@ -38,6 +38,7 @@ pub mod objective;
 pub mod pipeline;
 #[doc(hidden)]
 pub mod pretrained;
+mod ranks;
 pub mod recipe;
 #[doc(hidden)]
 pub mod seed;

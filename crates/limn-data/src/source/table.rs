@@ -33,7 +33,8 @@ impl Table {
                 header,
             })
         });
-        let headers = candidates.filter(|table| table.roles.image().is_some());
+        let is_json = |cell: &String| cell.contains("\":");
+        let headers = candidates.filter(|table| table.roles.image().is_some() && !table.header.iter().any(is_json));
         headers.max_by_key(|table| (table.roles.keys().iter().flatten().count(), table.header.len()))
     }
 

@@ -98,6 +98,13 @@ impl FeatureStore {
         self.read_new_entries()
     }
 
+    /// Takes in what other processes have added.
+    pub fn refresh(&mut self) -> Result<(), Error> {
+        let _lock = self.index.lock()?;
+        self.map = self.values.map()?;
+        self.read_new_entries()
+    }
+
     /// Fills `out` with an item's values.
     ///
     /// # Panics

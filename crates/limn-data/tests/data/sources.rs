@@ -163,7 +163,7 @@ proptest! {
     #[test]
     fn encodings_and_line_endings_change_nothing(
         captions in prop::collection::vec("[a-zé猫🙂].{0,20}", 1..5),
-        ending in prop::sample::select(&["\n", "\r\n", "\r\n \r\n"]),
+        ending in prop::sample::select(&["\n", "\r", "\r\n", "\r\n \r\n"]),
     ) {
         let line = |caption| json!({"image": "a", "caption": caption}).to_string() + ending;
         let file: String = captions.iter().map(line).collect();

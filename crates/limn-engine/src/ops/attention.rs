@@ -10,6 +10,7 @@ use super::scores::{drop_out, softmax_rows, softmax_rows_backward};
 use super::visibility::{Span, Visibility};
 use crate::buffer::Buffer;
 use crate::device::Device;
+use crate::gpu::ops::attention as on_gpu;
 use crate::lanes::LANES;
 use crate::noise::Mask;
 use crate::product::small::{Staged, scratch_len, staged_len};
@@ -40,6 +41,9 @@ impl Tape<'_> {
         let mut visibility = visibility.clone();
         visibility.spans.retain(|span| !span.queries.is_empty());
         let (queries, keys_values, mask) = (queries.clone(), keys_values.clone(), self.draw_mask(dropout));
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::attention(gpu, self, [queries, keys_values], heads, &visibility, mask);
+        }
         let attention = Attention { device, queries, keys_values, heads, visibility, mask };
         let (spans, scratch_len) = (&attention.visibility.spans, attention.scratch_len(self.is_training()));
         let scores: usize = spans.iter().map(|span| span.queries.len() * span.keys.len()).sum();
@@ -108,7 +112,7 @@ impl Scratch {
 
 impl Span {
     /// Rows of scores are padded to whole vectors.
-    fn score_stride(&self) -> usize {
+    pub(crate) fn score_stride(&self) -> usize {
         self.keys.len().next_multiple_of(LANES)
     }
 

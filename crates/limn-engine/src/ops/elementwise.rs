@@ -3,7 +3,9 @@
 use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
+use crate::buffer::Buffer;
 use crate::device::{Device, TASK_VALUES, task_rows};
+use crate::gpu::ops::{elementwise as on_gpu, rows};
 use crate::lanes::{exp, maximum, splat};
 use crate::noise::Mask;
 use crate::tape::Tape;
@@ -13,6 +15,9 @@ impl Tape<'_> {
     /// `scale * (a + b)`.
     pub fn scaled_sum(&self, a: &Tensor, b: &Tensor, scale: f32) -> Tensor {
         assert_eq!((a.rows(), a.cols()), (b.rows(), b.cols()), "shapes of a sum");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::scaled_sum(gpu, self, a, b, scale);
+        }
         let device = self.device;
         let mut out = device.buffer(a.values().len());
         (out.par_chunks_mut(TASK_VALUES), a.values().par_chunks(TASK_VALUES), b.values().par_chunks(TASK_VALUES))
@@ -20,7 +25,7 @@ impl Tape<'_> {
             .for_each(|(out, a, b)| sum_chunk(device.level, out, a, b, scale));
         let slots = [a.slot, b.slot];
         self.record(out, a.cols(), move |mut gradient, gradients| {
-            gradient.par_chunks_mut(TASK_VALUES).for_each(|chunk| chunk.iter_mut().for_each(|value| *value *= scale));
+            device.scale(&mut gradient, scale);
             gradients.add(slots[0], device.copy(&gradient));
             gradients.add(slots[1], gradient);
         })
@@ -45,12 +50,18 @@ impl Tape<'_> {
     pub fn detached_log_softmax(&self, logits: Tensor) -> Tensor {
         let (level, cols) = (self.device.level, logits.cols());
         let mut out = logits.into_buffer(self.device);
-        out.par_chunks_mut(task_rows(cols) * cols).for_each(|rows| log_softmax_rows(level, rows, cols));
+        match &self.device.gpu {
+            Some(gpu) => rows::log_softmax(gpu, &mut out, cols),
+            None => out.par_chunks_mut(task_rows(cols) * cols).for_each(|rows| log_softmax_rows(level, rows, cols)),
+        }
         Tensor::constant(out, cols)
     }
 }
 
-fn apply_mask(device: &Device, values: &mut [f32], mask: Mask) {
+fn apply_mask(device: &Device, values: &mut Buffer, mask: Mask) {
+    if let Some(gpu) = &device.gpu {
+        return on_gpu::apply_mask(gpu, values, mask);
+    }
     let chunks = values.par_chunks_mut(TASK_VALUES).enumerate();
     chunks.for_each(|(index, chunk)| mask_chunk(device.level, chunk, index * TASK_VALUES, mask));
 }

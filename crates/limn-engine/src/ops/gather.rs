@@ -3,6 +3,7 @@
 use rayon::prelude::*;
 
 use crate::device::task_rows;
+use crate::gpu::ops::rows as on_gpu;
 use crate::lanes::accumulate;
 use crate::tape::Tape;
 use crate::tensor::Tensor;
@@ -18,6 +19,9 @@ impl Tape<'_> {
         let (device, cols) = (self.device, sources[0].cols());
         assert!(sources.iter().all(|source| source.cols() == cols), "widths of stacked tensors");
         let heights: Vec<usize> = sources.iter().map(|source| source.rows()).collect();
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::gather(gpu, self, sources, rows.iter().map(|&row| locate(&heights, row)).collect());
+        }
         let mut out = device.buffer(rows.len() * cols);
         out.par_chunks_mut(cols).zip(rows).with_min_len(task_rows(cols)).for_each(|(out, &row)| {
             let (source, row) = locate(&heights, row);

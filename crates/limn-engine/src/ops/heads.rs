@@ -3,8 +3,9 @@
 use crate::tensor::Tensor;
 
 /// How rows of queries, and of keys beside their values, divide into heads.
-#[derive(Clone, Copy)]
-pub(super) struct Heads {
+#[derive(Clone, Copy, bytemuck::Pod, bytemuck::Zeroable)]
+#[repr(C)]
+pub(crate) struct Heads {
     pub count: usize,
     pub size: usize,
     /// Neighbouring heads that share their keys and values.

@@ -5,6 +5,7 @@ use rayon::prelude::*;
 
 use super::Linear;
 use crate::device::task_rows;
+use crate::gpu::ops::linear as on_gpu;
 use crate::product::{Operand, Out, Product, View};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
@@ -27,7 +28,7 @@ impl Sweep {
         (self.height.div_ceil(self.stride), self.width.div_ceil(self.stride))
     }
 
-    fn places(self, map: &Tensor) -> usize {
+    pub(crate) fn places(self, map: &Tensor) -> usize {
         assert!(map.rows() == self.height * self.width && self.size % 2 == 1, "a map of {self:?}");
         self.output().0 * self.output().1
     }
@@ -55,6 +56,9 @@ impl Tape<'_> {
         shortcut: Option<&Tensor>,
         rectify: bool,
     ) -> Tensor {
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::convolution(gpu, self, map, sweep, layer, shortcut, rectify);
+        }
         let (device, channels, bias) = (self.device, map.cols(), self.params.get(layer.bias).values());
         let (weights, cols) = (&Operand::frozen(device, self.params.get(layer.weight)), bias.len());
         let (mut out, window_len) = (device.buffer(sweep.places(map) * cols), sweep.size.pow(2) * channels);
@@ -82,6 +86,9 @@ impl Tape<'_> {
 
     /// Each channel's largest value in each window, or zero if that is larger. No gradient passes back.
     pub fn detached_max_pool(&self, map: &Tensor, sweep: Sweep) -> Tensor {
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::max_pool(gpu, map, sweep);
+        }
         let (cols, mut out) = (map.cols(), self.device.zeros(sweep.places(map) * map.cols()));
         out.par_chunks_mut(cols).with_min_len(task_rows(cols)).enumerate().for_each(|(place, out)| {
             for pixel in sweep.runs(map, place).flat_map(|(_, pixels)| pixels.chunks(cols)) {

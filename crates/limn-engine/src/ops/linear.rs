@@ -5,6 +5,7 @@ use rayon::prelude::*;
 use super::Activation;
 use crate::buffer::Buffer;
 use crate::device::{Device, task_rows};
+use crate::gpu::ops::linear as on_gpu;
 use crate::noise::Mask;
 use crate::params::ParamId;
 use crate::product::{Operand, Out, Product, View};
@@ -43,10 +44,12 @@ impl Tape<'_> {
         let device = self.device;
         let weight = self.params.get(layer.weight);
         let (rows, cols) = (x.rows(), weight.rows());
-        let bias = self.params.get(layer.bias).values();
-        let residual = epilogue.residual.map(Tensor::values);
-        assert_eq!(bias.len(), cols, "bias size");
-        assert!(residual.is_none_or(|residual| residual.len() == rows * cols), "residual size");
+        assert_eq!(self.params.get(layer.bias).len(), cols, "bias size");
+        assert!(epilogue.residual.is_none_or(|residual| residual.len() == rows * cols), "residual size");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::linear(gpu, self, x, layer, epilogue);
+        }
+        let (bias, residual) = (self.params.get(layer.bias).values(), epilogue.residual.map(Tensor::values));
 
         let finish = Finish { cols, activation: epilogue.activation, mask: self.draw_mask(epilogue.dropout), residual };
         let mut out = device.buffer(rows * cols);

@@ -3,7 +3,9 @@
 use rayon::prelude::*;
 
 use super::activation::sigmoid;
+use crate::buffer::Buffer;
 use crate::device::{Device, task_rows};
+use crate::gpu::ops::elementwise as on_gpu;
 use crate::lanes::splat;
 use crate::tape::Tape;
 use crate::tensor::Tensor;
@@ -26,7 +28,10 @@ impl Angles {
     }
 
     /// `direction` is 1, or -1 to turn back.
-    fn apply(&self, device: &Device, values: &mut [f32], [cols, turned]: [usize; 2], direction: f32) {
+    fn apply(&self, device: &Device, values: &mut Buffer, [cols, turned]: [usize; 2], direction: f32) {
+        if let Some(gpu) = &device.gpu {
+            return on_gpu::rotate(gpu, &self.0, values, [cols, turned], direction);
+        }
         let rows = values.par_chunks_mut(cols).zip(self.0.values().par_chunks(self.0.cols()));
         rows.with_min_len(task_rows(cols))
             .for_each(|(row, angles)| turn(device.level, &mut row[..turned], angles, direction));
@@ -49,6 +54,9 @@ impl Tape<'_> {
     /// SwiGLU: the SiLU of each row's first half, times its second.
     pub fn gate(&self, x: &Tensor) -> Tensor {
         assert!(x.cols().is_multiple_of(2), "two halves");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::gate(gpu, self, x.clone());
+        }
         let (device, cols, x) = (self.device, x.cols() / 2, x.clone());
         let mut out = device.buffer(x.rows() * cols);
         let rows = out.par_chunks_mut(cols).zip(x.values().par_chunks(2 * cols));

@@ -4,6 +4,7 @@ use fearless_simd::{f32x16, prelude::*};
 use rayon::prelude::*;
 
 use super::heads::Heads;
+use crate::gpu::ops::attention as on_gpu;
 use crate::lanes::{LANES, Window, softmax, splat};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
@@ -29,6 +30,9 @@ impl Tape<'_> {
     ) -> Tensor {
         assert_eq!(seen.len(), queries.rows(), "one list for each query");
         let (device, width, heads) = (self.device, queries.cols(), Heads::new(queries, &keys_values[0], heads));
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::attention_to(gpu, queries, keys_values, heads, seen);
+        }
         let sources: Vec<&[f32]> = keys_values.iter().map(Tensor::values).collect();
         let row = |place: &Place| &sources[place.source as usize][place.row as usize * heads.row..][..heads.row];
         let mut out = device.buffer(queries.values().len());

@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use crate::device::task_rows;
+use crate::gpu::ops::loss as on_gpu;
 use crate::lanes::{exp, softmax, splat, sum};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
@@ -13,6 +14,9 @@ impl Tape<'_> {
     /// `smoothing` of the target spread evenly over all classes.
     pub fn cross_entropy(&self, logits: Tensor, classes: &[usize], weights: &[f32], smoothing: f32) -> f32 {
         assert!(classes.len() == logits.rows() && weights.len() == logits.rows(), "one class and weight a row");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::cross_entropy(gpu, self, logits, classes, weights, smoothing);
+        }
         let level = self.device.level;
         self.row_loss(logits, |index, row| cross_entropy_row(level, row, classes[index], weights[index], smoothing))
     }
@@ -21,13 +25,19 @@ impl Tape<'_> {
     /// no gradient.
     pub fn kl_divergence(&self, logits: Tensor, targets: &Tensor, weights: &[f32]) -> f32 {
         assert_eq!((targets.rows(), targets.cols(), weights.len()), (logits.rows(), logits.cols(), logits.rows()));
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::kl_divergence(gpu, self, logits, targets, weights);
+        }
         let level = self.device.level;
         self.row_loss(logits, |index, row| divergence_row(level, row, targets.row(index), weights[index]))
     }
 
     /// `weight` times the sum of every logit's binary cross-entropy against its target probability.
     pub fn binary_cross_entropy(&self, logits: Tensor, targets: &[f32], weight: f32) -> f32 {
-        assert_eq!(logits.values().len(), targets.len(), "one target a value");
+        assert_eq!(logits.len(), targets.len(), "one target a value");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::against_targets(gpu, self, "binary_cross_entropy", logits, targets, weight);
+        }
         let cols = logits.cols();
         self.row_loss(logits, |index, row| {
             let losses = row.iter_mut().zip(&targets[index * cols..]).map(|(logit, target)| {
@@ -42,7 +52,10 @@ impl Tape<'_> {
 
     /// `weight` times the sum of squared differences.
     pub fn squared_error(&self, predictions: Tensor, targets: &[f32], weight: f32) -> f32 {
-        assert_eq!(predictions.values().len(), targets.len(), "one target a value");
+        assert_eq!(predictions.len(), targets.len(), "one target a value");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::against_targets(gpu, self, "squared_error", predictions, targets, weight);
+        }
         let (level, cols) = (self.device.level, predictions.cols());
         self.row_loss(predictions, |index, row| squared_error_row(level, row, &targets[index * cols..][..cols], weight))
     }
@@ -53,8 +66,7 @@ impl Tape<'_> {
         let mut gradient = input.into_buffer(self.device);
         let rows = gradient.par_chunks_mut(cols).with_min_len(task_rows(cols)).enumerate();
         let losses: Vec<f32> = rows.map(|(index, row)| loss(index, row)).collect();
-        self.gradients.borrow_mut().add(slot, gradient);
-        losses.into_iter().fold(0.0, |total, loss| total + f64::from(loss)) as f32
+        self.add_loss(slot, gradient, &losses)
     }
 }
 

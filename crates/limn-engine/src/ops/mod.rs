@@ -16,6 +16,7 @@ mod shortlist;
 mod visibility;
 
 pub use activation::Activation;
+pub(crate) use heads::Heads;
 pub use image::Sweep;
 pub use linear::{Epilogue, Linear};
 pub use llama::Angles;

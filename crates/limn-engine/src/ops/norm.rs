@@ -4,6 +4,7 @@ use fearless_simd::prelude::*;
 use rayon::prelude::*;
 
 use crate::device::task_rows;
+use crate::gpu::ops::rows as on_gpu;
 use crate::lanes::{splat, sum};
 use crate::params::ParamId;
 use crate::tape::Tape;
@@ -29,8 +30,11 @@ impl Tape<'_> {
 
     fn normalise(&self, x: &Tensor, norm: Norm, centred: bool) -> Tensor {
         let (device, cols, form) = (self.device, x.cols(), Form { epsilon: norm.epsilon, centred });
+        assert_eq!(self.params.get(norm.weight).len(), cols, "norm width");
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::normalise(gpu, self, x.clone(), norm, centred);
+        }
         let (gain, bias) = (self.params.get(norm.weight).values(), self.params.get(norm.bias).values());
-        assert_eq!(gain.len(), cols, "norm width");
         let task_len = task_rows(cols) * cols;
         let mut out = device.buffer(x.values().len());
         let tasks = out.par_chunks_mut(task_len).zip(x.values().par_chunks(task_len));

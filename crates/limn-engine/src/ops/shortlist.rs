@@ -4,6 +4,7 @@ use rayon::prelude::*;
 
 use super::Linear;
 use crate::device::task_rows;
+use crate::gpu::ops::rows as on_gpu;
 use crate::lanes::{accumulate, inner_product};
 use crate::tape::Tape;
 use crate::tensor::Tensor;
@@ -15,8 +16,12 @@ impl Tape<'_> {
     /// For each row of `x`, the outputs of `layer` that its list names. Shorter lists are padded with a very low logit.
     pub fn linear_among(&self, x: &Tensor, layer: Linear, lists: Vec<Vec<usize>>) -> Tensor {
         assert_eq!(lists.len(), x.rows(), "one list a row");
+        let cols = lists.iter().map(Vec::len).max().unwrap_or(0).max(1);
+        if let Some(gpu) = &self.device.gpu {
+            return on_gpu::linear_among(gpu, self, x.clone(), layer, lists, cols, UNLISTED);
+        }
         let (device, weight, bias) = (self.device, self.params.get(layer.weight), self.params.get(layer.bias).values());
-        let (level, width, cols) = (device.level, x.cols(), lists.iter().map(Vec::len).max().unwrap_or(0).max(1));
+        let (level, width) = (device.level, x.cols());
         let mut out = device.buffer(x.rows() * cols);
         let rows = (out.par_chunks_mut(cols), x.values().par_chunks(width), &lists).into_par_iter();
         rows.with_min_len(task_rows(width)).for_each(|(out, x, list)| {

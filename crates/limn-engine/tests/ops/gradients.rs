@@ -1,12 +1,12 @@
 use limn_engine::{Activation, Angles, Device, Epilogue, Norm, Params, Span, Tape, Tensor, Visibility};
 use proptest::prelude::*;
 
-use crate::support::{add_linear, add_random, random, seeded};
+use crate::support::{add_linear, add_random, exact_device, random, seeded};
 
 /// Compares each weight's gradient with the loss's change along a few random directions.
 fn check_loss(mut params: Params, loss: impl Fn(&Tape) -> f32) {
     const STEP: f32 = 4e-3;
-    for device in [Device::f32(), Device::baseline()] {
+    for device in [exact_device(), Device::baseline()] {
         let tape = Tape::training(&device, &params, 7);
         let size = loss(&tape).abs();
         let gradients = tape.backward();
@@ -93,7 +93,7 @@ proptest! {
     fn shortlisted_outputs(lists in prop::collection::vec(prop::collection::vec(0..9usize, 1..5), 1..9), inputs in 1..40usize) {
         let mut params = Params::default();
         let (x, layer) = (add_random(&mut params, lists.len(), inputs), add_linear(&mut params, inputs, 9));
-        let device = Device::f32();
+        let device = exact_device();
         let tape = Tape::inference(&device, &params);
         let (all, few) = (tape.linear(&tape.param(x), layer), tape.linear_among(&tape.param(x), layer, lists.clone()));
         for (row, list) in lists.iter().enumerate() {

@@ -3,5 +3,6 @@
 mod attention;
 mod gradients;
 mod int8;
+mod nvrtc;
 mod support;
 mod values;

@@ -1,4 +1,7 @@
-use limn_engine::{Device, Linear, ParamId, Params, Precision};
+use std::env;
+use std::sync::LazyLock;
+
+use limn_engine::{Device, Linear, ParamId, Params, Precision, Team};
 use proptest::test_runner::{Config, RngSeed};
 use rand::{Rng, SeedableRng};
 use rand_chacha::ChaCha8Rng;
@@ -7,12 +10,20 @@ pub fn seeded(cases: u32) -> Config {
     Config { cases, rng_seed: RngSeed::Fixed(1), failure_persistence: None, ..Config::default() }
 }
 
-/// Every float path that this CPU can run.
+/// Every float path that this machine can run. With `LIMN_TEST_CUDA` set, a GPU's must be among them.
 pub fn devices() -> Vec<Device> {
-    [Some(Device::f32()), Some(Device::baseline()), Device::avx2(), Device::with_precision(Precision::Bf16)]
-        .into_iter()
-        .flatten()
-        .collect()
+    static GPUS: LazyLock<Vec<Device>> = LazyLock::new(|| {
+        let precisions =
+            [Precision::F32, Precision::Bf16].into_iter().filter(|_| env::var_os("LIMN_TEST_CUDA").is_some());
+        precisions.map(|precision| Device::cuda(precision, Team::default()).unwrap()).collect()
+    });
+    let cpus = [Some(Device::f32()), Some(Device::baseline()), Device::avx2(), Device::with_precision(Precision::Bf16)];
+    cpus.into_iter().flatten().chain(GPUS.clone()).collect()
+}
+
+/// The GPU in f32 if it is under test, and else the CPU.
+pub fn exact_device() -> Device {
+    devices().into_iter().find(|device| device.gpu_name().is_some()).unwrap_or_else(Device::f32)
 }
 
 /// Multiples of 1/64 in -1..1. They are exact in bf16, so every path can be held to f32's tolerance.

@@ -1,7 +1,7 @@
 use limn_engine::{Activation, AdamW, Device, Epilogue, Linear, Norm, Params, Sweep, Tape, Update};
 use proptest::prelude::*;
 
-use crate::support::{add_linear, add_random, assert_close, devices, random, seeded};
+use crate::support::{add_linear, add_random, assert_close, devices, exact_device, random, seeded};
 
 fn plain_product(rows: usize, inner: usize, cols: usize, term: impl Fn(usize, usize, usize) -> f32) -> Vec<f32> {
     (0..rows * cols).map(|at| (0..inner).map(|k| term(at / cols, k, at % cols)).sum()).collect()
@@ -43,7 +43,7 @@ proptest! {
 
     #[test]
     fn layer_norm_standardises_rows(rows in 1..5usize, cols in 8..70usize) {
-        let (device, mut params) = (Device::f32(), Params::default());
+        let (device, mut params) = (exact_device(), Params::default());
         let norm = Norm { weight: params.add("gain", 1, cols), bias: params.add("bias", 1, cols), epsilon: 1e-12 };
         params.values_mut(norm.weight).fill(2.0);
         params.values_mut(norm.bias).fill(3.0);
@@ -57,7 +57,7 @@ proptest! {
 
     #[test]
     fn cross_entropy_is_the_negative_log_probability(cols in 1..70usize, spread in 1.0..200.0f32) {
-        let (device, params) = (Device::f32(), Params::default());
+        let (device, params) = (exact_device(), Params::default());
         let tape = Tape::inference(&device, &params);
         let logits: Vec<f32> = random(cols, 4).iter().map(|value| value * spread).collect();
         let log_mass = logits.iter().map(|&logit| f64::from(logit).exp()).sum::<f64>().ln() as f32;
@@ -76,7 +76,7 @@ fn products_deeper_than_one_pass() {
 
 #[test]
 fn activations_have_their_known_values() {
-    let (device, mut params) = (Device::f32(), Params::default());
+    let (device, mut params) = (exact_device(), Params::default());
     let identity = Linear { weight: params.add("weight", 1, 1), bias: params.add("bias", 1, 1) };
     params.values_mut(identity.weight).fill(1.0);
     let tape = Tape::inference(&device, &params);
@@ -92,7 +92,7 @@ fn activations_have_their_known_values() {
 
 #[test]
 fn dropout_keeps_the_mean_and_draws_independent_masks() {
-    let (device, params) = (Device::f32(), Params::default());
+    let (device, params) = (exact_device(), Params::default());
     let tape = Tape::training(&device, &params, 1);
     let [first, second] = [(); 2].map(|()| tape.dropout(tape.constant(&vec![1.0; 100_000], 100), 0.25));
     let mean = |values: &mut dyn Iterator<Item = f32>| values.sum::<f32>() / 100_000.0;
@@ -104,7 +104,7 @@ fn dropout_keeps_the_mean_and_draws_independent_masks() {
 
 #[test]
 fn adamw_follows_its_definition_and_skips_non_finite_steps() {
-    let (device, mut params) = (Device::f32(), Params::default());
+    let (device, mut params) = (exact_device(), Params::default());
     let id = add_random(&mut params, 2, 9);
     let mut optimiser = AdamW::new(&params);
     let update = Update { learning_rate: 0.1, weight_decay: 0.2, clip_norm: 1.0, passes: 1 };
@@ -143,7 +143,7 @@ fn changed_weights_are_packed_again() {
 
 #[test]
 fn frozen_weights_pass_gradients_on_and_do_not_change() {
-    let (device, mut params) = (Device::f32(), Params::default());
+    let (device, mut params) = (exact_device(), Params::default());
     let (x, layer) = (add_random(&mut params, 4, 5), add_linear(&mut params, 5, 3));
     let gradients = |params: &Params| {
         let tape = Tape::training(&device, params, 0);
@@ -161,7 +161,7 @@ fn frozen_weights_pass_gradients_on_and_do_not_change() {
 
 #[test]
 fn passes_add_up_and_their_mean_is_one_step() {
-    let (device, mut params) = (Device::f32(), Params::default());
+    let (device, mut params) = (exact_device(), Params::default());
     let layer = add_linear(&mut params, 5, 3);
     let (inputs, targets) = (random(8 * 5, 7), random(8 * 3, 8));
     let after = |passes: usize| {
@@ -189,7 +189,7 @@ proptest! {
         rectify: bool,
         (reach, stride) in (0..4usize, 1..3usize),
     ) {
-        let (device, mut params, size) = (Device::f32(), Params::default(), 2 * reach + 1);
+        let (device, mut params, size) = (exact_device(), Params::default(), 2 * reach + 1);
         let layer = add_linear(&mut params, size * size * channels, 5);
         let tape = Tape::inference(&device, &params);
         let map = tape.constant(&random(height * width * channels, 3), channels);

@@ -21,7 +21,7 @@ use self::material::Material;
 #[derive(Deserialize)]
 pub struct Job {
     work: String,
-    /// int8, bf16 or avx2.
+    /// int8, bf16, avx2 or cuda.
     device: String,
     /// Images or texts in a turn.
     count: usize,
@@ -42,6 +42,7 @@ fn main() -> Result<()> {
     let device = match job.device.as_str() {
         "int8" => Device::with_precision(Precision::Int8),
         "bf16" => Device::with_precision(Precision::Bf16),
+        "cuda" => Some(Device::cuda(Precision::Bf16, Default::default()).expect("a GPU")),
         _ => Device::avx2(),
     };
     let device = device.expect("this CPU has the instructions");

@@ -32,6 +32,7 @@ pub fn epochs<L: Learner, O: Objective<L>>(
             train::step(device, &mut model, &mut optimiser, objective, &plan, &batch, &mut random)?
                 .expect("a finite gradient");
         }
+        assert!(optimiser.norm().is_finite(), "this also waits for a GPU");
         Ok(())
     })
 }

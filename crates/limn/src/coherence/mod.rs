@@ -14,6 +14,7 @@ pub use self::signals::{Claim, Settings, Signal, Teacher};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::features::{ExtractorSpec, FeatureBank};
+use crate::ranks::Ranks;
 
 /// Claims measured at once.
 const BATCH: usize = 256;
@@ -176,16 +177,17 @@ impl Judge {
         claims: &[Claim],
         done: impl Fn(usize),
     ) -> Result<Vec<Vec<f32>>> {
-        let mut rows = vec![Vec::new(); claims.len()];
-        for (claims, rows) in claims.chunks(BATCH).zip(rows.chunks_mut(BATCH)) {
-            for meter in &mut self.meters {
-                rows.iter_mut()
-                    .zip(meter.measure(&context.device, bank, teacher, claims)?)
-                    .for_each(|(row, value)| row.push(value));
+        context.team().split(claims, |claims| {
+            let mut rows = vec![Vec::new(); claims.len()];
+            for (claims, rows) in claims.chunks(BATCH).zip(rows.chunks_mut(BATCH)) {
+                for meter in &mut self.meters {
+                    let values = meter.measure(&context.device, bank, teacher, claims)?;
+                    rows.iter_mut().zip(values).for_each(|(row, value)| row.push(value));
+                }
+                done(claims.len() * context.team().size());
             }
-            done(claims.len());
-        }
-        Ok(rows)
+            Ok(rows)
+        })
     }
 }
 

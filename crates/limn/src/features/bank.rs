@@ -10,6 +10,7 @@ use super::extractor::{Extractor, ExtractorSpec, Kind, Settings};
 use super::network::Network;
 use crate::context::Context;
 use crate::error::{Error, Result};
+use crate::ranks::Ranks;
 
 /// For each thread. Each write waits for the disk.
 const IMAGES_PER_WRITE: usize = 32;
@@ -40,7 +41,12 @@ impl FeatureBank {
         let is_computed = !matches!(extractor.kind, Kind::Imported(_) | Kind::Sketch | Kind::Look);
         let mut cache = Cache::open(context, identity, layout.values(), is_computed)?;
         if let Kind::Imported(import) = &mut extractor.kind {
-            import.read_into(context, &mut cache.own, false)?;
+            // Other ranks then find the files imported.
+            context.team().lead(|| import.read_into(context, &mut cache.own, false))?;
+            if !context.team().is_lead() {
+                cache.own.refresh()?;
+                import.read_into(context, &mut cache.own, false)?;
+            }
         }
         Ok(Self { extractor, loaded: None, cache, computed: 0 })
     }
@@ -66,16 +72,26 @@ impl FeatureBank {
 
     /// Computes the features that the cache lacks, and frees the weights.
     pub fn fill<'a>(&mut self, context: &Context, images: impl IntoIterator<Item = Image<'a>>) -> Result<()> {
-        let mut missing = self.missing(images);
+        let (team, mut missing) = (context.team(), self.missing(images));
         // In this order each archive is unpacked once.
         missing.sort_by_key(|&(_, image)| &image.path);
         let task = context.task("features", missing.len());
-        let undecodable = self.compute(context, &missing, |done| task.advance(done))?;
+        self.compute(context, team.share(&missing), |done| task.advance(done * team.size()))?;
+        team.wait();
+        self.refresh()?;
+        // What is left cannot be decoded, or is with a rank that has another cache.
+        missing.retain(|&(key, _)| !self.contains(key));
+        let undecodable = self.compute(context, &missing, |_| context.pulse())?;
         self.unload(context);
         missing
             .iter()
             .find_map(|(key, image)| Some(Error::file(&image.path, undecodable.get(key)?)))
             .map_or(Ok(()), Err)
+    }
+
+    /// Takes in what other processes have computed.
+    pub fn refresh(&mut self) -> Result<()> {
+        Ok(self.cache.own.refresh()?)
     }
 
     pub fn unload(&mut self, context: &Context) {

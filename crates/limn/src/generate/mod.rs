@@ -17,6 +17,7 @@ pub(crate) use self::consensus::by_agreement;
 use self::search::{Search, Sequence, Strategy};
 use crate::error::Result;
 use crate::features::FeatureBank;
+use crate::ranks::Ranks;
 use crate::seed;
 
 /// Sequences that one thread decodes together: enough for fast products, few enough to stay in its cache.
@@ -81,6 +82,16 @@ impl Writer<'_> {
         writers: &[Self],
         bank: &FeatureBank,
         images: &[ContentKey],
+        done: impl Fn(usize) + Sync,
+    ) -> Result<Vec<Vec<Vec<Caption>>>> {
+        let team = writers[0].device.team();
+        team.split(images, |own| Self::write_share(writers, own, bank, |count| done(count * team.size())))
+    }
+
+    fn write_share(
+        writers: &[Self],
+        images: &[ContentKey],
+        bank: &FeatureBank,
         done: impl Fn(usize) + Sync,
     ) -> Result<Vec<Vec<Vec<Caption>>>> {
         let rows: usize = writers.iter().map(|writer| writer.searches_each() * writer.width()).sum();

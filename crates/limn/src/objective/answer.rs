@@ -149,7 +149,8 @@ impl Objective for &Answering<'_> {
         for (row, question) in targets.chunks_mut(classes).zip(visits.iter().flat_map(|visit| &visit.texts)) {
             question.scores.iter().for_each(|(&class, &score)| row[class] = score);
         }
-        let loss = |logits| {
+        let loss = |name, logits| {
+            tape.begin_mean(name, count as f32);
             if self.loss == AnswerLoss::Sigmoid && !are_pairs(visits) {
                 return tape.binary_cross_entropy(logits, &targets, 1.0 / count as f32);
             }
@@ -158,7 +159,11 @@ impl Objective for &Answering<'_> {
             tape.kl_divergence(logits, &shares, &vec![1.0 / count as f32; count])
         };
         // Each head has its own loss. With one between them, the head that memorises first would leave the other none.
-        Ok(["answer", "answer_from_question"].into_iter().zip(opinions.into_iter().map(loss)).collect())
+        Ok(["answer", "answer_from_question"]
+            .into_iter()
+            .zip(opinions)
+            .map(|(name, logits)| (name, loss(name, logits)))
+            .collect())
     }
 }
 

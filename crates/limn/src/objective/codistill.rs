@@ -115,6 +115,10 @@ pub fn add_losses(
     let total = label_mass + distill_mass;
     let shares = |weights: &[f32]| weights.iter().map(|weight| weight / total).collect::<Vec<_>>();
 
+    // Each term is reported as its own mean, and learnt as part of their joint one.
+    for (name, mass) in [("words", label_mass), ("divergence", distill_mass), ("blend", total)] {
+        tape.begin_mean(name, mass);
+    }
     let mut losses = Losses::new();
     if !labels.is_empty() {
         let words = Prompt::predicted(&labels);

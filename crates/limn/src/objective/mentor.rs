@@ -22,6 +22,7 @@ impl Objective<Mentor> for Imitation<'_> {
         let texts = Vec::from_iter(visits.iter().map(|visit| Vec::from_iter(visit.texts.iter().map(|text| &text[..]))));
         let tokens: Vec<usize> = texts.iter().flatten().flat_map(|text| &text[1..]).copied().collect();
         let logits = mentor.next_token_logits(tape, &features, &texts);
+        tape.begin_mean("words", tokens.len() as f32);
         let shares = vec![1.0 / tokens.len() as f32; tokens.len()];
         Ok(Losses::from([("words", tape.cross_entropy(logits, &tokens, &shares, 0.0))]))
     }

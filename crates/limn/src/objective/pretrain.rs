@@ -124,6 +124,7 @@ pub fn add_losses(model: &Model, tape: &Tape, batch: &Batch, settings: &Settings
         } else {
             (model.next_word_logits(tape, memory, &sentences), Prompt::predicted(&sentences), None)
         };
+        tape.begin_mean("words", words.len() as f32);
         let shares = vec![1.0 / words.len() as f32; words.len()];
         (
             Losses::from([("words", tape.cross_entropy(logits, &words, &shares, settings.label_smoothing as f32))]),
@@ -170,6 +171,7 @@ impl Step<'_, '_> {
     /// `add` puts a loss on the tape, scaled by the factor it is given, and returns it.
     fn add_mean(&mut self, name: &'static str, weight: f64, targets: usize, add: impl FnOnce(f32) -> f32) {
         if targets > 0 && weight > 0.0 {
+            self.tape.begin_mean(name, targets as f32);
             self.losses.insert(name, add(weight as f32 / targets as f32) / weight as f32);
         }
     }

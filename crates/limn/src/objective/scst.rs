@@ -1,7 +1,7 @@
 //! Self-critical sequence training (Rennie et al. 2017): captions are sampled, and those with a higher CIDEr-D than the
 //! image's other samples are made likelier.
 
-use limn_engine::{Device, Tape};
+use limn_engine::{Device, Tape, Team};
 use limn_metrics::Reward;
 use rand::Rng;
 use rayon::prelude::*;
@@ -34,7 +34,8 @@ impl Objective for SelfCritical<'_> {
         let (features, flag) = (model.features(self.bank, &images)?, model.vocabulary.flag(self.style)?);
         let decoding = &Decoding::sampling(self.top_k);
         let writer = Writer {
-            device: self.device,
+            // Each rank has its own images here.
+            device: &self.device.clone().in_team(Team::default()),
             model,
             style: self.style,
             count: self.samples,
@@ -66,6 +67,8 @@ impl Objective for SelfCritical<'_> {
         weights.iter_mut().for_each(|weight| *weight /= tokens);
         let prompts: Vec<Prompt> = sentences.iter().map(|(image, tokens)| Prompt { image: *image, tokens }).collect();
         let states = model.next_word_states(tape, &model.look(tape, &features), &prompts);
+        tape.begin_mean("reward", sentences.len() as f32);
+        tape.begin_mean("policy", tokens);
         // The gradient must be that of the distribution that was sampled: otherwise probability drains into tokens that
         // no reward ever reaches, and training oscillates.
         let loss = tape.cross_entropy(

@@ -18,6 +18,7 @@ use crate::model::{Model, QuestionEncoder};
 use crate::objective::Visit;
 use crate::objective::answer::{AnswerLoss, Answering};
 use crate::pretrained::hub;
+use crate::ranks::Ranks;
 use crate::recipe::{Recipe, Task};
 
 const QUESTIONS_AT_ONCE: usize = 192;
@@ -77,6 +78,10 @@ pub fn question_encoder(context: &Context, source: &str) -> Result<(TextVectors,
 
 /// The answer to each photo's one text.
 pub fn answer(model: &Model, answering: &Answering, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
+    answering.device.team().split(photos, |own| answer_share(model, answering, own))
+}
+
+fn answer_share(model: &Model, answering: &Answering, photos: &[Photo]) -> Result<Vec<AnswerLine>> {
     let mut lines = Vec::new();
     let of_one_kind = photos.chunk_by(|a, b| a.second_key.is_some() == b.second_key.is_some());
     for batch in of_one_kind.flat_map(|photos| photos.chunks(QUESTIONS_AT_ONCE)) {
@@ -170,7 +175,8 @@ impl Captioner {
             let inputs = photos.iter().map(|Photo { key, second_key, record }| {
                 (key, second_key, record, Vec::from_iter(record.images().map(|image| image.path.to_string_lossy())))
             });
-            let lines = journal.part((job, Vec::from_iter(inputs)), || answer(&self.model, &answering, photos))?;
+            let lines =
+                journal.part(context, (job, Vec::from_iter(inputs)), || answer(&self.model, &answering, photos))?;
             task.advance(photos.len());
             lines.into_iter().try_for_each(&mut each)?;
         }

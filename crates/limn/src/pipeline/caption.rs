@@ -231,7 +231,7 @@ impl Captioner {
         for chunk in found.chunks(IMAGES_AT_ONCE) {
             let keys = photos::keys(chunk);
             let written = task.cover(keys.len(), || {
-                journal.part((&job, &keys), || writer.write(bank, &keys, |done| task.advance(done)))
+                journal.part(context, (&job, &keys), || writer.write(bank, &keys, |done| task.advance(done)))
             })?;
             for (photo, captions) in chunk.iter().zip(written) {
                 captions.into_iter().try_for_each(|caption| each(CaptionLine::new(photo, &request.style, caption)))?;

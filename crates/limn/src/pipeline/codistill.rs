@@ -14,7 +14,7 @@ use super::teach::{Origin, new_student};
 use super::training_data::{TrainingData, texts};
 use crate::coherence::{self, Claim, Judge, Teacher};
 use crate::error::Result;
-use crate::files::{read_lines, write_groups};
+use crate::files::read_lines;
 use crate::model::Model;
 use crate::objective::codistill::{Blend, Codistillation, Stream};
 use crate::recipe::{self, Prefix};
@@ -148,7 +148,7 @@ impl Streams<'_> {
 
     /// Weighs each of the stream's texts against the frozen model's caption for its image.
     fn blends(&mut self, name: &str, stream: Stream, frozen: &Model, teacher: &Model) -> Result<Vec<Example<Blend>>> {
-        let Stages { context, bank, data, run, .. } = self.stages;
+        let stages @ Stages { context, bank, data, run, .. } = self.stages;
         let teacher = Teacher { model: teacher, style: &data.style };
         if run.recipe.coherence.calibrate {
             let pairs = calibration_set::choose(data);
@@ -198,7 +198,7 @@ impl Streams<'_> {
             Ok(Vec::from_iter(judged))
         });
         match stream {
-            Stream::Denoising => write_groups(&run.stage_folder(STAGE).join(SCORES), groups)?,
+            Stream::Denoising => stages.write_groups(&run.stage_folder(STAGE).join(SCORES), groups)?,
             Stream::Diversity => groups.try_for_each(|group| group.map(drop))?,
         }
         context.note(format!("{name}: {}", describe_weights(&all_scores)));

@@ -47,8 +47,8 @@ fn speed(device: &Device, training: bool) -> f64 {
             Tape::inference(device, &builder.params)
         };
         let (input, start) = (tape.constant(&input, SIDE), Instant::now());
-        tape.linear(&input, layer);
-        (input.values().len() * SIDE) as f64 / start.elapsed().as_secs_f64()
+        // Reading the output waits for a GPU.
+        (tape.linear(&input, layer).values().len() * SIDE) as f64 / start.elapsed().as_secs_f64()
     };
     (0..8).map(trial).fold(0.0, f64::max)
 }

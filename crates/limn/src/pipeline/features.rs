@@ -11,6 +11,7 @@ use super::photos::{self, Photo};
 use crate::context::Context;
 use crate::error::Result;
 use crate::features::Settings;
+use crate::ranks::Ranks;
 
 /// What [`features`] did.
 #[derive(Serialize)]
@@ -27,5 +28,5 @@ pub fn features(context: &Context, settings: &Settings, sources: &[PathBuf]) -> 
         photos::gather(context, settings, None, [photos::read_all(context, sources, split::ALL)?], Depth::Extract)?;
     let pictures: HashSet<ContentKey> = found.iter().flat_map(Photo::keys).collect();
     photos::fill(context, &mut bank, &found)?;
-    Ok(FeatureReport { images: pictures.len(), computed: bank.computed() })
+    Ok(FeatureReport { images: pictures.len(), computed: context.team().all(bank.computed()).iter().sum() })
 }

@@ -6,6 +6,7 @@ use rayon::prelude::*;
 use crate::context::Context;
 use crate::error::Result;
 use crate::features::{Extractor, ExtractorSpec, FeatureBank, Settings};
+use crate::ranks::Ranks;
 
 /// For each thread: files that are hashed and then decoded while the system still has them in memory.
 const FILES_AT_ONCE: usize = 128;
@@ -36,6 +37,20 @@ pub fn local_bank(
 
 /// Hashes each image, and decodes it unless `bank` vouches for it. With imported features no image is opened.
 pub fn inspect(
+    context: &Context,
+    images: &[&ImageRef],
+    mut bank: Option<&mut FeatureBank>,
+    depth: Depth,
+    done: impl Fn(usize) + Sync,
+) -> Result<Vec<Result<ContentKey, Rejection>>> {
+    let team = context.team();
+    let keys = team.split(images, |own| {
+        inspect_share(context, own, bank.as_deref_mut(), depth, |count| done(count * team.size()))
+    })?;
+    bank.map(FeatureBank::refresh).transpose().map(|_| keys)
+}
+
+fn inspect_share(
     context: &Context,
     images: &[&ImageRef],
     mut bank: Option<&mut FeatureBank>,

@@ -11,7 +11,9 @@ use limn_data::ContentKey;
 use serde::Serialize;
 use serde::de::DeserializeOwned;
 
+use crate::context::Context;
 use crate::error::{Error, InFile, Result};
+use crate::ranks::Ranks;
 
 const FIRST_LINE: &[u8] = b"limn journal 1\n";
 
@@ -27,8 +29,12 @@ struct Kept {
 }
 
 impl Journal {
-    /// Opens or begins the journal at `path`. No other process can until this one is dropped.
-    pub fn open(path: &Path) -> Result<Self> {
+    /// Opens or begins the journal at `path`. No other process can until this one is dropped. Among ranks, the lead's
+    /// serves all.
+    pub fn open(context: &Context, path: &Path) -> Result<Self> {
+        if !context.team().is_lead() {
+            return Ok(Self::default());
+        }
         let mut file = File::options().read(true).append(true).create(true).open(path).in_file(path)?;
         match file.try_lock() {
             Err(TryLockError::WouldBlock) => {
@@ -47,35 +53,47 @@ impl Journal {
     /// The result of the next part, which depends on nothing but `inputs`.
     pub(super) fn part<T: Serialize + DeserializeOwned>(
         &mut self,
+        context: &Context,
         inputs: impl Serialize,
         work: impl FnOnce() -> Result<T>,
     ) -> Result<T> {
-        let Some(Kept { path, file, position }) = &mut self.0 else { return work() };
-        let key = ContentKey::of(&serde_json::to_vec(&inputs).in_file(path)?);
-        let line_of = |json: &[u8]| [format!("{key} {} ", ContentKey::of(json)).as_bytes(), json, b"\n"].concat();
-        let mut line = Vec::new();
-        let read =
-            file.seek(SeekFrom::Start(*position)).and_then(|_| BufReader::new(&*file).read_until(b'\n', &mut line));
-        read.in_file(path)?;
-        let json = line.splitn(3, |&byte| byte == b' ').nth(2).map(<[u8]>::trim_ascii_end);
-        let result = match json.filter(|json| line_of(json) == line).and_then(|json| serde_json::from_slice(json).ok())
-        {
-            Some(result) => result,
-            None => {
-                let result = work()?;
-                line = line_of(&serde_json::to_vec(&result).in_file(path)?);
-                let written = file.set_len(*position).and_then(|()| file.write_all(&line));
-                written.and_then(|()| file.sync_data()).in_file(path).map(|()| result)?
-            }
-        };
-        *position += line.len() as u64;
-        Ok(result)
+        let key = ContentKey::of(&serde_json::to_vec(&inputs).expect("a part's inputs are JSON"));
+        let kept: Option<T> = self.0.as_mut().map(|kept| kept.replay(key)).transpose()?.flatten();
+        if let Some(result) = context.team().all(kept).swap_remove(0) {
+            return Ok(result);
+        }
+        let result = work()?;
+        self.0.as_mut().map(|kept| kept.add(key, &result)).transpose().map(|_| result)
     }
 
     /// Deletes the journal, once the job's output is safe.
     pub fn finish(mut self) -> Result<()> {
         self.0.take().map_or(Ok(()), |kept| fs::remove_file(&kept.path).in_file(&kept.path))
     }
+}
+
+impl Kept {
+    fn replay<T: DeserializeOwned>(&mut self, key: ContentKey) -> Result<Option<T>> {
+        let (mut file, mut line) = (BufReader::new(&self.file), Vec::new());
+        file.seek(SeekFrom::Start(self.position))
+            .and_then(|_| file.read_until(b'\n', &mut line))
+            .in_file(&self.path)?;
+        let json = line.splitn(3, |&byte| byte == b' ').nth(2).map(<[u8]>::trim_ascii_end);
+        let result = json.filter(|json| line_of(key, json) == line).and_then(|json| serde_json::from_slice(json).ok());
+        Ok(result.inspect(|_| self.position += line.len() as u64))
+    }
+
+    /// In place of whatever followed.
+    fn add(&mut self, key: ContentKey, result: &impl Serialize) -> Result<()> {
+        let line = line_of(key, &serde_json::to_vec(result).in_file(&self.path)?);
+        let written = self.file.set_len(self.position).and_then(|()| self.file.write_all(&line));
+        self.position += line.len() as u64;
+        written.and_then(|()| self.file.sync_data()).in_file(&self.path)
+    }
+}
+
+fn line_of(key: ContentKey, json: &[u8]) -> Vec<u8> {
+    [format!("{key} {} ", ContentKey::of(json)).as_bytes(), json, b"\n"].concat()
 }
 
 /// A job that fails before it has finished a part leaves no file.
@@ -105,11 +123,12 @@ mod tests {
         ) {
             let folder = tempfile::tempdir().unwrap();
             let path = folder.path().join("journal");
+            let context = &Context::quiet(folder.path().into());
             let run = |changed: usize| {
-                let (mut journal, mut worked) = (Journal::open(&path).unwrap(), 0);
+                let (mut journal, mut worked) = (Journal::open(context, &path).unwrap(), 0);
                 for input in (0..6).map(|part| if part == changed { 9 } else { part }) {
                     let work = || { worked += 1; Ok(format!("a {input}\n")) };
-                    assert_eq!(journal.part(input, work).unwrap(), format!("a {input}\n"));
+                    assert_eq!(journal.part(context, input, work).unwrap(), format!("a {input}\n"));
                 }
                 worked
             };

@@ -21,6 +21,7 @@ use crate::files::{read_lines, write_lines};
 use crate::generate::{Decoding, by_agreement};
 use crate::model::{Mentor, MentorCard};
 use crate::objective::mentor::Imitation;
+use crate::ranks::Ranks;
 use crate::recipe::Mentoring;
 use crate::text::Pieces;
 use crate::train::{Example, Schedule};
@@ -174,18 +175,19 @@ fn label(stages: &Stages, photos: &[&Photo]) -> Result<Vec<Photo>> {
         let mentor = Mentor::load(stages.context, &stages.run.stage_folder(MENTOR), bank(stages).spec())?;
         let (task, decoding) =
             (stages.context.task("mentor: labels", photos.len()), Decoding::sampling(settings.top_k));
-        let (mut journal, mut samples) = (Journal::open(&path.with_extension("unfinished"))?, Vec::new());
+        let (mut journal, mut samples) =
+            (Journal::open(stages.context, &path.with_extension("unfinished"))?, Vec::new());
         let writer = stages.writer(&mentor, style, settings.samples, &decoding);
         for keys in photos::keys(photos.iter().copied()).chunks(LABELLED_AT_ONCE) {
             let write = || writer.write(bank(stages), keys, |done| task.advance(done));
-            samples.extend(task.cover(keys.len(), || journal.part(keys, write))?);
+            samples.extend(task.cover(keys.len(), || journal.part(stages.context, keys, write))?);
         }
         let ranked = by_agreement(samples);
         let labels = photos.iter().zip(ranked).flat_map(|(photo, captions)| {
             let whole = captions.into_iter().filter(|caption| !caption.cut_short);
             whole.map(|caption| Label { line: CaptionLine::new(photo, style, caption), key: photo.key })
         });
-        write_lines(&path, labels)?;
+        stages.context.team().lead(|| write_lines(&path, labels))?;
         journal.finish()?;
         stages.context.device.release_memory();
     }

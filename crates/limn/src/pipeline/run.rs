@@ -5,6 +5,7 @@ use std::fs::{self, File, TryLockError};
 use std::path::{Path, PathBuf};
 
 use limn_data::ContentKey;
+use limn_engine::Team;
 use serde::{Deserialize, Serialize};
 
 use super::exam::{Line, Score};
@@ -13,6 +14,7 @@ use crate::error::{Error, InFile, Result};
 use crate::features::Look;
 use crate::files::{read_lines, read_versioned, write_json, write_lines};
 use crate::model::Model;
+use crate::ranks::Ranks;
 use crate::recipe::{Recipe, Task};
 
 const FORMAT: u32 = 1;
@@ -201,7 +203,27 @@ impl Run {
 
     /// Starts a run in `folder`, or takes up the one there if it has the same recipe and inputs.
     /// No other process can do so until the returned file is closed.
-    pub(super) fn start(folder: &Path, recipe: &Recipe, purpose: Purpose, trained: Trained) -> Result<(Self, File)> {
+    pub(super) fn start(
+        team: Team,
+        folder: &Path,
+        recipe: &Recipe,
+        purpose: Purpose,
+        trained: Trained,
+    ) -> Result<(Self, Option<File>)> {
+        let mut lock = None;
+        team.lead(|| Self::claim(folder, recipe, &purpose, trained).map(|file| lock = Some(file)))?;
+        let run = Self::open(folder)?;
+        let reason = match () {
+            _ if !recipe.is_stored_in(&folder.join(RECIPE))? => format!("with another recipe (see its {RECIPE})"),
+            _ if run.task() != purpose.task => "for another task".into(),
+            _ if run.record.purpose != purpose => "on other data".into(),
+            _ => return Ok((run, lock)),
+        };
+        Err(Error::file(folder, format!("it holds a run {reason}; choose another --out")))
+    }
+
+    /// Locks the folder, and begins a run in it if it has none.
+    fn claim(folder: &Path, recipe: &Recipe, purpose: &Purpose, trained: Trained) -> Result<File> {
         let refuse = |reason: &str| Err(Error::file(folder, format!("{reason}; choose another --out")));
         let lock_path = folder.join(".lock");
         // The lock file is made first, so it tells a run that was stopped as it began from somebody's own files.
@@ -232,14 +254,7 @@ impl Run {
             };
             write_json(&folder.join(RECORD), &record)?;
         }
-        match Self::open(folder)? {
-            _ if !recipe.is_stored_in(&folder.join(RECIPE))? => {
-                refuse(&format!("it holds a run with another recipe (see its {RECIPE})"))
-            }
-            run if run.task() != purpose.task => refuse("it holds a run for another task"),
-            run if run.record.purpose != purpose => refuse("it holds a run on other data"),
-            run => Ok((run, lock)),
-        }
+        Ok(lock)
     }
 
     /// Adds a line, in place of any that a stopped attempt wrote after its last checkpoint.
@@ -250,8 +265,8 @@ impl Run {
         write_lines(&self.folder.join(METRICS), lines)
     }
 
-    pub(super) fn add_stage(&mut self, stage: StageRecord) -> Result<()> {
+    pub(super) fn add_stage(&mut self, team: Team, stage: StageRecord) -> Result<()> {
         self.record.stages.push(stage);
-        write_json(&self.folder.join(RECORD), &self.record)
+        team.lead(|| write_json(&self.folder.join(RECORD), &self.record))
     }
 }

@@ -9,7 +9,6 @@ use super::exam::{Evaluation, Scores};
 use super::photos::{self, Described, Photo};
 use super::stages::{Stages, examples};
 use crate::error::Result;
-use crate::files::write_groups;
 use crate::generate::Writer;
 use crate::model::Model;
 use crate::objective::pretrain::{Pretraining, Settings};
@@ -105,7 +104,7 @@ fn label(
         let (keys, mut lines) = (photos::keys(photos.iter().copied()), Vec::new());
         let write =
             || Writer::write_by_consensus(&writers, stages.bank, &keys, settings.consensus, |done| task.advance(done));
-        let written = task.cover(keys.len(), || journal.part(&keys, write))?;
+        let written = task.cover(keys.len(), || journal.part(stages.context, &keys, write))?;
         for (photo, written) in photos.iter().zip(written) {
             let mut texts = Vec::with_capacity(written.iter().map(Vec::len).sum());
             for (Writer { style, .. }, captions) in writers.iter().zip(written) {
@@ -120,7 +119,7 @@ fn label(
         }
         Ok(lines)
     });
-    write_groups(&path, groups).map(|()| pseudo)
+    stages.write_groups(&path, groups).map(|()| pseudo)
 }
 
 /// `other`, with `labelled` repeated until it is about `share` of the texts.

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use limn_metrics::{Reward, paired_bootstrap};
 use rand::seq::IndexedRandom;
 use rayon::prelude::*;
+use serde::Serialize;
 
 use super::ask::answer;
 use super::caption::CaptionLine;
@@ -18,12 +19,13 @@ use super::training_data::TrainingData;
 use crate::context::Context;
 use crate::error::{InFile, Result};
 use crate::features::FeatureBank;
-use crate::files::write_lines;
+use crate::files::{write_groups, write_lines};
 use crate::generate::{Author, Decoding, Writer};
 use crate::model::Model;
 use crate::objective::Objective;
 use crate::objective::pretrain::Pretraining;
 use crate::objective::scst::SelfCritical;
+use crate::ranks::Ranks;
 use crate::seed::{self, Random};
 use crate::text::Sentence;
 use crate::train::{self, EpochReport, Example, Learner, Lesson, Schedule};
@@ -70,22 +72,25 @@ impl Stages<'_> {
 
     /// Unless the run already has this stage: trains it, saves it and scores it against the first.
     pub fn complete<P: Pupil>(&mut self, stage: &str, train: impl FnOnce(&Self) -> Result<P>) -> Result<()> {
+        let (team, scratch) = (self.context.team(), self.file(stage, SCRATCH));
         if !self.run.has_stage(stage) {
-            let folder = self.run.stage_folder(stage);
-            fs::create_dir_all(folder.join(SCRATCH)).in_file(&folder)?;
+            team.lead(|| fs::create_dir_all(&scratch).in_file(&scratch))?;
             let model = train(self)?;
-            model.keep(&folder)?;
             let lines = model.sit(self)?;
-            write_lines(&self.file(stage, VALIDATION), &lines)?;
             let (validation, marks) = self.exam.mark(&self.data.validation, &lines);
             let gain = self.run.stages().first().map(|first| {
                 let (_, before) = self.exam.mark(&self.data.validation, &self.run.validation(&first.stage)?);
                 Result::<_>::Ok(paired_bootstrap(&before, &marks, self.run.recipe.seed))
             });
-            self.run.add_stage(StageRecord { stage: stage.into(), validation, gain: gain.transpose()? })?;
+            let record = StageRecord { stage: stage.into(), validation, gain: gain.transpose()? };
+            team.lead(|| {
+                model
+                    .keep(&self.run.stage_folder(stage))
+                    .and_then(|()| write_lines(&self.file(stage, VALIDATION), &lines))
+            })?;
+            self.run.add_stage(team, record)?;
         }
-        let scratch = self.file(stage, SCRATCH);
-        if scratch.exists() { fs::remove_dir_all(&scratch).in_file(&scratch) } else { Ok(()) }
+        team.lead(|| if scratch.exists() { fs::remove_dir_all(&scratch).in_file(&scratch) } else { Ok(()) })
     }
 
     /// The model that one part of an unfinished stage ends with. A resumed run loads it instead of training it again.
@@ -94,19 +99,29 @@ impl Stages<'_> {
         if Model::is_saved(&folder) {
             return Model::load(&folder);
         }
-        let model = train(&format!("{stage}/{part}"))?;
-        fs::create_dir_all(&folder).in_file(&folder)?;
-        model.save(&folder)?;
-        let checkpoint = self.checkpoint(&format!("{stage}/{part}"));
-        if checkpoint.exists() {
-            fs::remove_file(&checkpoint).in_file(&checkpoint)?;
-        }
+        let (model, checkpoint) = (train(&format!("{stage}/{part}"))?, self.checkpoint(&format!("{stage}/{part}")));
+        self.context.team().lead(|| {
+            fs::create_dir_all(&folder).in_file(&folder)?;
+            model.save(&folder)?;
+            if checkpoint.exists() { fs::remove_file(&checkpoint).in_file(&checkpoint) } else { Ok(()) }
+        })?;
         Ok(model)
+    }
+
+    /// Every rank makes the groups of lines, and the lead writes them.
+    pub fn write_groups<T: Serialize>(
+        &self,
+        path: &Path,
+        mut groups: impl Iterator<Item = Result<Vec<T>>>,
+    ) -> Result<()> {
+        let team = self.context.team();
+        if team.is_lead() { write_groups(path, groups) } else { groups.try_for_each(|group| group.map(drop)) }
+            .map(|()| team.wait())
     }
 
     /// For the labels of an unfinished stage.
     pub fn journal(&self, stage: &str) -> Result<Journal> {
-        Journal::open(&self.file(stage, SCRATCH).join("labels"))
+        Journal::open(self.context, &self.file(stage, SCRATCH).join("labels"))
     }
 
     /// `name` is a stage, or `stage/part`.
@@ -129,7 +144,7 @@ impl Stages<'_> {
         train::fit(self.context, model, &lesson, |model, EpochReport { epoch, step, losses }| {
             let score = self.exam.mark(&self.data.validation, &model.sit(self)?).0.score();
             self.context.note(format!("{stage}, epoch {epoch}: validation {score}"));
-            self.run.log(Metrics { stage: stage.into(), epoch, step, losses, score })?;
+            self.context.team().lead(|| self.run.log(Metrics { stage: stage.into(), epoch, step, losses, score }))?;
             Ok(score.value())
         })
     }

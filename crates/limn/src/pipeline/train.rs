@@ -24,6 +24,7 @@ use crate::coherence::Judge;
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::model::{Model, Start};
+use crate::ranks::Ranks;
 use crate::recipe::Recipe;
 
 /// The arguments of `limn train`. Each path is a source: an image, a folder or a data set file.
@@ -115,7 +116,8 @@ fn run_stages(context: &Context, job: &TrainJob) -> Result<Run> {
     let mentoring = Run::open(&job.out).map_or_else(|_| job.recipe.mentor.clone(), |run| run.recipe.mentor);
     let syllabus = Syllabus::new(context, &mentoring, &data, bank.spec());
     let mut mentor_bank = syllabus.as_ref().map(|_| Syllabus::open_bank(context, &mentoring)).transpose()?;
-    let (run, _lock) = Run::start(&job.out, &job.recipe, purpose, data.trained_after(earlier_run.as_ref(), &looks)?)?;
+    let (run, _lock) =
+        Run::start(context.team(), &job.out, &job.recipe, purpose, data.trained_after(earlier_run.as_ref(), &looks)?)?;
     drop(looks);
 
     let [clean, noisy, unlabelled, validation] =
@@ -128,7 +130,7 @@ fn run_stages(context: &Context, job: &TrainJob) -> Result<Run> {
     if let Some((syllabus, bank)) = syllabus.as_ref().zip(mentor_bank.as_mut()) {
         photos::fill(context, bank, syllabus.photos().chain(&data.validation))?;
     }
-    calibration_set::save(&run, &bank, &pairs)?;
+    context.team().lead(|| calibration_set::save(&run, &bank, &pairs))?;
 
     let exam = Exam::of_captions(context, &data);
     let mut stages = Stages { context, bank: &bank, mentor_bank: mentor_bank.as_ref(), data: &data, run, exam };

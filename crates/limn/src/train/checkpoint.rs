@@ -31,11 +31,13 @@ pub struct State<'a> {
     pub optimiser: AdamW,
     /// The best step that the checkpoint on disk knows of.
     saved_best: Option<usize>,
+    /// Among ranks only one does, as all have the same state.
+    writes: bool,
 }
 
 impl<'a> State<'a> {
     /// The state saved at `path`, whose weights replace `params`; or a fresh one if there is no such file.
-    pub fn resume(path: &'a Path, params: &mut Params) -> Result<Self> {
+    pub fn resume(path: &'a Path, params: &mut Params, writes: bool) -> Result<Self> {
         let mut optimiser = AdamW::new(params);
         if !path.exists() {
             return Ok(Self {
@@ -43,6 +45,7 @@ impl<'a> State<'a> {
                 progress: Progress { format: FORMAT, ..Progress::default() },
                 optimiser,
                 saved_best: None,
+                writes,
             });
         }
         let file = WeightFile::open_checked(path)?;
@@ -56,10 +59,13 @@ impl<'a> State<'a> {
             file.load_saved(prefix, params)?;
         }
         optimiser.steps = progress.steps_done as u64;
-        Ok(Self { path, saved_best: progress.best.map(|(step, _)| step), progress, optimiser })
+        Ok(Self { path, saved_best: progress.best.map(|(step, _)| step), progress, optimiser, writes })
     }
 
     pub fn save(&mut self, params: &Params) -> Result<()> {
+        if !self.writes {
+            return Ok(());
+        }
         let AdamW { first_moments, second_moments, .. } = &self.optimiser;
         let groups: Vec<_> = PREFIXES.into_iter().zip([params, first_moments, second_moments]).collect();
         weights::save(self.path, &groups, Some((NOTE, serde_json::to_string(&self.progress).in_file(self.path)?)))?;
@@ -75,7 +81,7 @@ impl<'a> State<'a> {
             return Ok(());
         }
         let step = self.progress.steps_done;
-        if !last {
+        if !last && self.writes {
             weights::save(&self.best_path(step), &[("", params)], Some(("score", score.to_string())))?;
         }
         let superseded = self.progress.best.replace((step, score));
@@ -96,7 +102,7 @@ impl<'a> State<'a> {
     /// Deletes a step's weights, unless this run or a resumed one may still need them.
     fn forget(&self, step: Option<usize>) -> Result<()> {
         let needed = [self.saved_best, self.progress.best.map(|(step, _)| step)];
-        let path = step.filter(|_| !needed.contains(&step)).map(|step| self.best_path(step));
+        let path = step.filter(|_| self.writes && !needed.contains(&step)).map(|step| self.best_path(step));
         path.map_or(Ok(()), |path| fs::remove_file(&path).in_file(&path))
     }
 }

@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use limn_engine::{AdamW, Device, Params, Tape};
+use limn_engine::{AdamW, Device, Params, Tape, Team};
 use rand::Rng;
 
 use self::checkpoint::State;
@@ -16,6 +16,7 @@ use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::model::{Mentor, Model};
 use crate::objective::{Losses, Objective, Visit};
+use crate::ranks::Ranks;
 use crate::seed::{self, Random};
 
 /// Past the first epoch's checkpoint, one is written when this much work would be lost,
@@ -76,7 +77,9 @@ pub fn fit<L: Learner, O: Objective<L>>(
     mut validate: impl FnMut(&L, EpochReport) -> Result<f64>,
 ) -> Result<()> {
     let plan = Plan::new(&lesson.schedule, &lesson.examples);
-    let mut state = State::resume(lesson.checkpoint, model.weights_mut())?;
+    let team = context.team();
+    let mut state = State::resume(lesson.checkpoint, model.weights_mut(), team.is_lead())?;
+    team.wait();
     let task = context.task(lesson.stage, plan.steps() - state.progress.steps_done);
     let (mut next_save, mut has_saved) = (Instant::now() + CHECKPOINT_INTERVAL, false);
 
@@ -92,7 +95,7 @@ pub fn fit<L: Learner, O: Objective<L>>(
             let losses =
                 losses.ok_or_else(|| Error::Diverged { stage: lesson.stage.into(), step: progress.steps_done })?;
             for (name, loss) in losses.into_iter().flatten() {
-                let (sum, count) = progress.losses.entry(name.into()).or_default();
+                let (sum, count) = progress.losses.entry(name).or_default();
                 (*sum, *count) = (*sum + f64::from(loss), *count + 1);
             }
             progress.steps_done += 1;
@@ -117,10 +120,12 @@ pub fn fit<L: Learner, O: Objective<L>>(
         }
     }
     context.device.release_memory();
+    team.wait();
     state.restore_best(model.weights_mut())
 }
 
-/// One update. Gives the losses of each of its passes, or `None` if the gradient was not finite and nothing changed.
+/// One update. Gives the losses of each of its passes, or `None` if the gradient was not finite and nothing changed. A
+/// GPU reports that one step late. Ranks share each pass, and end with the same weights.
 pub fn step<'a, L: Learner, O: Objective<L>>(
     device: &Device,
     model: &mut L,
@@ -129,15 +134,39 @@ pub fn step<'a, L: Learner, O: Objective<L>>(
     plan: &Plan<'a, O::Text>,
     batch: &[Visit<'a, O::Text>],
     random: &mut Random,
-) -> Result<Option<Vec<Losses>>> {
-    let (passes, mut gradients, mut losses) = (plan.passes(batch), None, Vec::new());
-    let update = plan.update(optimiser.steps as usize, passes.len());
+) -> Result<Option<Vec<BTreeMap<String, f32>>>> {
+    let team = device.team();
+    let (passes, mut gradients, mut losses) = (plan.passes(batch, team.size()), None, Vec::new());
+    let (update, mut was_finite) = (plan.update(optimiser.steps as usize, passes.len()), true);
     for visits in passes {
+        let mut own = (team.size() > 1).then(|| seed::stream(random.random(), team.rank()));
+        let (random, visits) = (own.as_mut().unwrap_or(random), team.share(visits));
         let tape = Tape::training(device, model.weights(), random.random());
         gradients.into_iter().for_each(|earlier| tape.add_to(earlier));
-        losses.push(objective.add_losses(model, &tape, visits, random)?);
+        let own = if visits.is_empty() { Losses::new() } else { objective.add_losses(model, &tape, visits, random)? };
+        // The losses have just been waited for, so this costs nothing.
+        was_finite &= optimiser.norm().is_finite();
+        let shares = tape.share_means();
+        losses.push(
+            own.into_iter().map(|(name, loss)| (name, loss * shares.get(name).unwrap_or(&1.0))).collect::<Losses>(),
+        );
         gradients = Some(tape.backward());
     }
-    let norm = optimiser.step(model.weights_mut(), &gradients.expect("a batch has a text"), update);
-    Ok(norm.is_finite().then_some(losses))
+    let mut gradients = gradients.expect("a batch has a text");
+    gradients.sum_over_ranks();
+    optimiser.begin_step(model.weights_mut(), &gradients, update);
+    Ok((was_finite && optimiser.known_norm().is_none_or(f32::is_finite)).then(|| sum_over_ranks(team, losses)))
+}
+
+fn sum_over_ranks(team: Team, passes: Vec<Losses>) -> Vec<BTreeMap<String, f32>> {
+    let mut totals = vec![BTreeMap::new(); passes.len()];
+    // As bits, which JSON holds whether or not they are finite.
+    let bits =
+        |losses: Losses| Vec::from_iter(losses.into_iter().map(|(name, loss)| (name.to_owned(), loss.to_bits())));
+    for passes in team.all(Vec::from_iter(passes.into_iter().map(bits))) {
+        for (totals, losses) in totals.iter_mut().zip(passes) {
+            losses.into_iter().for_each(|(name, loss)| *totals.entry(name).or_default() += f32::from_bits(loss));
+        }
+    }
+    totals
 }

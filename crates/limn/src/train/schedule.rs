@@ -84,10 +84,10 @@ impl<'a, Text> Plan<'a, Text> {
         batches.collect()
     }
 
-    /// A batch in parts of about `pass_size` texts, whose gradients are added up.
-    pub fn passes<'b>(&self, batch: &'b [Visit<'a, Text>]) -> std::slice::Chunks<'b, Visit<'a, Text>> {
+    /// A batch in parts of about `pass_size` texts for each rank, whose gradients are added up.
+    pub fn passes<'b>(&self, batch: &'b [Visit<'a, Text>], ranks: usize) -> std::slice::Chunks<'b, Visit<'a, Text>> {
         let texts: usize = batch.iter().map(|visit| visit.texts.len()).sum();
-        let passes = if self.schedule.pass_size == 0 { 1 } else { texts.div_ceil(self.schedule.pass_size) };
+        let passes = if self.schedule.pass_size == 0 { 1 } else { texts.div_ceil(self.schedule.pass_size * ranks) };
         batch.chunks(batch.len().div_ceil(passes))
     }
 

@@ -102,7 +102,7 @@ pub fn clean(
     while chunk.items > 0 {
         chunk.rejected.drain(..).for_each(|rejection| (context.observer)(Event::Rejected(rejection)));
         let paths = Vec::from_iter(chunk.records.iter().map(|(record, _)| record.image.path.to_string_lossy()));
-        for line in journal.part((&job, &chunk.records, paths), || cleaner.clean(context, &chunk.records))? {
+        for line in journal.part(context, (&job, &chunk.records, paths), || cleaner.clean(context, &chunk.records))? {
             *match line.action {
                 Action::Keep => &mut report.kept,
                 Action::Replace => &mut report.replaced,

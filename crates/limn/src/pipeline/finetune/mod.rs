@@ -22,6 +22,7 @@ use super::{calibration_set, photos, report};
 use crate::context::Context;
 use crate::error::{Error, Result};
 use crate::model::{Kind, Model};
+use crate::ranks::Ranks;
 use crate::recipe::{Recipe, Task, TaskSchedule};
 use crate::train::Schedule;
 
@@ -66,10 +67,11 @@ pub fn finetune(context: &Context, base: Captioner, job: &FinetuneJob) -> Result
     let style = if task.writes_captions() { &data.style } else { base.run.style() };
     let purpose =
         Purpose { inputs: data.fingerprint(bank.spec(), origin.as_bytes()), style: style.into(), task: Some(*task) };
-    let (run, _lock) = Run::start(&job.out, recipe, purpose, data.trained_after(Some(&base.run), &looks)?)?;
+    let (run, _lock) =
+        Run::start(context.team(), &job.out, recipe, purpose, data.trained_after(Some(&base.run), &looks)?)?;
     photos::fill(context, &mut bank, data.trained().chain(&data.validation))?;
     let exam = if task.writes_captions() {
-        calibration_set::save(&run, &bank, &calibration_set::choose(&data))?;
+        context.team().lead(|| calibration_set::save(&run, &bank, &calibration_set::choose(&data)))?;
         Exam::of_captions(context, &data)
     } else {
         Exam::Answers(answering(context, &bank, &start, recipe, Some(*task), encoder.map(RefCell::new))?.into())

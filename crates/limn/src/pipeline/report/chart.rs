@@ -60,7 +60,7 @@ fn frame(
     }
 }
 
-/// A line for each name, over training steps. A name keeps its place in the list, and so its colour, with no points.
+/// A line for each name, over the percentage of its steps. A name keeps its place in the list, and so its colour, with no points.
 pub fn lines(title: &str, series: &[(&str, Vec<(f64, f64)>)]) -> Markup {
     let shown = || series.iter().enumerate().filter(|(_, (_, points))| !points.is_empty());
     let colour = |index: usize| format!("color: var(--series-{})", index % COLOURS);
@@ -69,15 +69,15 @@ pub fn lines(title: &str, series: &[(&str, Vec<(f64, f64)>)]) -> Markup {
         html! { @for (index, (name, points)) in shown() {
             g.series style=(colour(index)) {
                 polyline points=(points.iter().map(|point| format!("{},{} ", x.place(point.0), y.place(point.1))).collect::<String>()) {}
-                @for &(step, value) in points {
-                    circle cx=(x.place(step)) cy=(y.place(value)) r="2.5" { title { (format!("{name}, step {step}: {value:.3}")) } }
+                @for &(done, value) in points {
+                    circle cx=(x.place(done)) cy=(y.place(value)) r="2.5" { title { (format!("{name}: {value:.3}")) } }
                 }
             }
         } }
     };
     html! { figure {
         h3 { (title) }
-        (frame(&all, [1.0, 0.001], "steps of the stage", marks))
+        (frame(&all, [1.0, 0.001], "percentage of the stage's steps", marks))
         figcaption.legend { @for (index, (name, _)) in shown() { span { i style=(colour(index)) {} (name) } " " } }
     } }
 }

@@ -55,10 +55,11 @@ pub fn report(context: &Context, run: &Run) -> Result<PathBuf> {
 
 /// For a run that has just ended. Its model is safe by now, so a report that fails is only remarked on.
 pub(super) fn after_run(context: &Context, run: Run) -> Run {
-    context.note(match report(context, &run) {
-        Ok(path) => format!("the report is {}", path.display()),
-        Err(error) => format!("the report could not be written: {error}"),
-    });
+    match context.team().is_lead().then(|| report(context, &run)) {
+        Some(Ok(path)) => context.note(format!("the report is {}", path.display())),
+        Some(Err(error)) => context.note(format!("the report could not be written: {error}")),
+        None => {}
+    }
     run
 }
 
