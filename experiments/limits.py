@@ -47,7 +47,7 @@ def main() -> None:
         ),
         "line.jsonl": (line + b'"a"}\n' + letters, False),
         "line.txt": (letters, True),
-        "row.csv": (b'image,caption\na.jpg,"' + letters, True),
+        "row.csv": (b"image,caption\na.jpg," + letters, True),
         "item.json": (b"[" + line + b'"' + letters, True),
         "item.json.gz": (zipped.getvalue(), False),
         "member.tar": (tar_header("a.jpg", tarfile.REGTYPE), True),

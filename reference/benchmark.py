@@ -82,7 +82,7 @@ def medians(sides: dict[str, Side], turns: int) -> dict[str, Turn]:
 class Bench:
     def __init__(self, manifest: Path, scratch: Path) -> None:
         self.manifest, self.scratch = manifest, scratch
-        build = ["cargo", "build", "--release", "--workspace", "--bins", "--bench", "work", "--message-format", "json"]
+        build = ["cargo", "build", "--release", "--bins", "--bench", "work", "--message-format", "json"]
         messages = map(json.loads, subprocess.check_output([*build, "--quiet"], cwd=ROOT).splitlines())
         self.worker = next(line["executable"] for line in messages if line.get("target", {}).get("name") == "work")
         self.peaks = [self.peak(device) for device in ("avx2", "bf16", "int8")]

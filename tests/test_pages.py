@@ -8,6 +8,9 @@ from playwright.sync_api import expect, sync_playwright
 from conftest import read_lines, run_json, serving
 
 HOSTILE = '<img src=x onerror="document.title=1">'
+DROPPED = (
+    "bytes => { const own = new DataTransfer(); own.items.add(new File([new Uint8Array(bytes)], 'a')); return own }"
+)
 
 
 @pytest.fixture(scope="module")
@@ -50,7 +53,7 @@ def test_a_photo_gets_captions_in_each_style_and_an_answer(demo, scenes, page):
     with serving(demo) as url:
         page.goto(url)
         dropped = page.evaluate_handle(
-            "bytes => { const data = new DataTransfer(); data.items.add(new File([new Uint8Array(bytes)], 'a')); return data }",
+            DROPPED,
             list(photo.read_bytes()),
         )
         page.dispatch_event("#drop", "drop", {"dataTransfer": dropped})

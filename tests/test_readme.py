@@ -1,4 +1,4 @@
-"""Runs the README's commands. `.ci/run` itself runs its `cargo test`, and installs the Python package."""
+"""Runs the README's commands. `.ci/run` itself runs its `cargo test`, and its two installs."""
 
 import re
 import shlex
@@ -38,4 +38,7 @@ def test_its_commands_work_on_a_folder_with_the_files_that_it_names(first, tmp_p
 def test_its_other_commands_are_those_that_ci_runs():
     script = (ROOT / ".ci/run").read_text()
     others = [line.split("#")[0].strip() for block in blocks("sh") for line in block.splitlines()]
-    assert [line for line in others if not line.startswith("limn ") and line not in script] == []
+    # The `demo` fixture runs the one that is left.
+    assert [line for line in others if not line.startswith("limn ") and line not in script] == [
+        "cargo run --release -- demo"
+    ]

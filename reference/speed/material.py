@@ -11,8 +11,6 @@ from torch import Tensor
 
 from ucm import Attention, FeedForward, Sizes, Ucm
 
-FEATURE_WIDTH = 768
-
 
 @dataclass(frozen=True)
 class Material:
@@ -26,15 +24,16 @@ class Material:
 
 
 def load(folder: Path) -> Material:
-    card, weights = json.loads((folder / "material.json").read_text()), load_file(folder / "model.safetensors")
-    given = card["recipe"]["model"] | {"grid": card["recipe"]["features"]["grid"], "feature_width": FEATURE_WIDTH}
+    card, device = json.loads((folder / "material.json").read_text()), str(torch.get_default_device())
+    weights, grid = load_file(folder / "model.safetensors", device), card["recipe"]["features"]["grid"]
+    features = load_file(folder / "features.safetensors", device)["features"].unflatten(1, (1 + grid**2, -1))
+    given = card["recipe"]["model"] | {"grid": grid, "feature_width": features.shape[2]}
     given |= {"tokens": len(card["tokens"]), "answers": 0}
     model = Ucm(Sizes(**{field.name: given[field.name] for field in fields(Sizes)}))
     model.load_state_dict({name: weights[name].view_as(own) for name, own in model.state_dict().items()})
     statistics = {
         name.removeprefix("statistics."): value.clone() for name, value in weights.items() if "statistics." in name
     }
-    features = load_file(folder / "features.safetensors")["features"].unflatten(1, (-1, FEATURE_WIDTH))
     return Material(model, card["recipe"], statistics, card["tokens"], card["flags"], card["texts"], features)
 
 

@@ -22,13 +22,13 @@ def epochs(
     """`lengths` has each image's longest text, and a step takes `size` images."""
     model = material.model.train()
     optimiser = torch.optim.AdamW(model.parameters(), lr=1e-6, fused=True)
-    pass_size = PAPER_PASS if model.regions_read_text else size
+    pass_size = PAPER_PASS if model.regions_read_text and material.recipe["train"]["pass_size"] else size
 
     def turn() -> None:
         order = sorted(range(len(lengths)), key=lambda image: (lengths[image], random.random()))
         for batch in (order[start : start + size] for start in range(0, len(order), size)):
             for start in range(0, len(batch), pass_size):
-                with torch.autocast("cpu", torch.bfloat16):
+                with torch.autocast(material.features.device.type, torch.bfloat16):
                     total = loss(batch[start : start + pass_size])
                 total.backward()
             nn.utils.clip_grad_norm_(model.parameters(), 1.0, foreach=True)

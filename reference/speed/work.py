@@ -43,11 +43,16 @@ def prepare(job: dict[str, Any]) -> Callable[[], object]:
 
 
 def main() -> None:
-    turn = prepare(json.loads(sys.argv[1]))
+    job = json.loads(sys.argv[1])
+    if is_gpu := job["device"] == "cuda":
+        torch.set_default_device("cuda")
+    turn = prepare(job)
     for line in sys.stdin:
         with torch.compiler.set_stance("default" if line.strip() == "compiled" else "force_eager"):
             start = time.perf_counter()
             turn()
+            if is_gpu:
+                torch.cuda.synchronize()
             print(json.dumps({"seconds": time.perf_counter() - start}), flush=True)
 
 

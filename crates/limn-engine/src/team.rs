@@ -65,16 +65,17 @@ impl Team {
     pub fn gather(self, own: &[u8]) -> Vec<Vec<u8>> {
         #[cfg(feature = "mpi")]
         if self.others > 0 {
-            let (world, mut counts) = (SimpleCommunicator::world(), vec![0; self.size()]);
+            // One byte more, as an empty slice's address is 1, which Open MPI takes for MPI_IN_PLACE.
+            let (world, own, mut counts) = (SimpleCommunicator::world(), [&[0], own].concat(), vec![0; self.size()]);
             world.all_gather_into(&i32::try_from(own.len()).expect("a message is under 2 GiB"), &mut counts[..]);
             let starts: Vec<i32> =
                 counts.iter().scan(0, |end, count| Some(std::mem::replace(end, *end + count))).collect();
             let mut all = vec![0; counts.iter().map(|&count| count as usize).sum()];
-            world.all_gather_varcount_into(own, &mut PartitionMut::new(&mut all[..], &counts[..], &starts[..]));
+            world.all_gather_varcount_into(&own[..], &mut PartitionMut::new(&mut all[..], &counts[..], &starts[..]));
             return starts
                 .iter()
                 .zip(&counts)
-                .map(|(&start, &count)| all[start as usize..][..count as usize].into())
+                .map(|(&start, &count)| all[start as usize..][1..count as usize].into())
                 .collect();
         }
         vec![own.into()]

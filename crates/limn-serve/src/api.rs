@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use axum::body::{Body, Bytes, HttpBody};
-use axum::extract::{Path, Query, Request, State};
+use axum::extract::{Query, Request};
 use axum::http::StatusCode;
 use axum::http::header::CONTENT_TYPE;
 use axum::routing::{get, post};
@@ -16,7 +16,7 @@ use serde::Deserialize;
 use serde_json::{Value, json};
 use tokio::time::timeout;
 
-use crate::failure::{Failure, no_such_thing};
+use crate::failure::Failure;
 use crate::queue::Queue;
 
 const MOST_BODY_BYTES: usize = 20 << 20;
@@ -44,18 +44,27 @@ struct Keys {
     seed: Option<u64>,
 }
 
+/// From the model's usual request, and the client's keys.
+type ErrandOf = fn(&pipeline::Request, Keys) -> Errand;
+
 pub fn routes(captioner: &Captioner, queue: Queue) -> Router {
     let (styles, answers) = (captioner.styles(), captioner.answers_questions());
     let health = json!({ "status": "ok", "stage": captioner.stage(), "styles": styles, "answers_questions": answers });
     let api = Arc::new(Api { queue, usual: captioner.default_request() });
-    Router::new().route("/health", get(async || Json(health))).route("/api/{errand}", post(handle)).with_state(api)
+    let errands: [(&str, ErrandOf); 3] = [
+        ("/api/caption", |usual, Keys { style, n, beam, top_k, seed, .. }| {
+            Errand::Caption(usual.clone().with(Wishes { style, count: n, beam, top_k, seed, region_mask: None }))
+        }),
+        ("/api/ask", |_, keys| Errand::Ask(keys.question.unwrap_or_default())),
+        ("/api/score", |_, keys| Errand::Score(keys.caption.unwrap_or_default())),
+    ];
+    errands.into_iter().fold(Router::new().route("/health", get(async || Json(health))), |routes, (path, errand_of)| {
+        let api = api.clone();
+        routes.route(path, post(async move |request: Request| handle(&api, errand_of, request).await))
+    })
 }
 
-async fn handle(
-    State(api): State<Arc<Api>>,
-    Path(errand): Path<String>,
-    request: Request,
-) -> Result<Json<Value>, Failure> {
+async fn handle(api: &Api, errand_of: ErrandOf, request: Request) -> Result<Json<Value>, Failure> {
     let (head, body) = request.into_parts();
     let place = api.queue.reserve();
     let body = timeout(BODY_TIME, read(body, place.is_ok())).await;
@@ -69,18 +78,10 @@ async fn handle(
     } else {
         (Query::try_from_uri(&head.uri).map_err(Failure::bad_request)?.0, body)
     };
-    let Keys { question, caption, style, n, beam, top_k, seed, .. } = keys;
-    if [n, beam, top_k].into_iter().any(|count| count > Some(MOST_TEXTS)) {
+    if [keys.n, keys.beam, keys.top_k].into_iter().any(|count| count > Some(MOST_TEXTS)) {
         return Err(Failure::bad_request(format!("n, beam and top_k are at most {MOST_TEXTS}")));
     }
-    let errand = match errand.as_str() {
-        "caption" => {
-            Errand::Caption(api.usual.clone().with(Wishes { style, count: n, beam, top_k, seed, region_mask: None }))
-        }
-        "ask" => Errand::Ask(question.unwrap_or_default()),
-        "score" => Errand::Score(caption.unwrap_or_default()),
-        _ => return Err(no_such_thing()),
-    };
+    let errand = errand_of(&api.usual, keys);
     let is_caption = matches!(errand, Errand::Caption(_));
     let replies = api.queue.submit(place, image, errand).await?;
     // By way of text, so that an f32 keeps its few digits.

@@ -19,10 +19,6 @@ impl Failure {
     }
 }
 
-pub async fn not_found() -> Failure {
-    no_such_thing()
-}
-
 pub fn no_such_thing() -> Failure {
     Failure(StatusCode::NOT_FOUND, "this server has no such page or item".into())
 }

@@ -64,7 +64,9 @@ impl Server {
         routes = routes.merge(review.map(|review| review.routes(images.clone())).unwrap_or_default());
         routes = routes.merge(rating.map(|rating| rating.routes(images)).unwrap_or_default());
         let hosts = Arc::new(Hosts { address, names: allowed_hosts });
-        let routes = routes.fallback(failure::not_found).layer(middleware::from_fn_with_state(hosts, guard::guard));
+        let routes = routes
+            .fallback(async || failure::no_such_thing())
+            .layer(middleware::from_fn_with_state(hosts, guard::guard));
 
         let mut runtime = tokio::runtime::Builder::new_current_thread();
         // Each of those threads may be decoding a photo.

@@ -35,7 +35,7 @@ impl Line {
 
     /// From the sources' order to the page's, or back.
     fn turned<T>(&self, [first, second]: [T; 2]) -> [T; 2] {
-        if self.hash().as_bytes()[15] % 2 == 0 { [first, second] } else { [second, first] }
+        if self.hash().as_bytes()[15].is_multiple_of(2) { [first, second] } else { [second, first] }
     }
 }
 

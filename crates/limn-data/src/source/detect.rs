@@ -72,7 +72,7 @@ pub(super) fn text_format(
     if let Some(format) = texts.iter().find_map(|text| json_lines_format(text, named)) {
         return Ok(TextFormat::Lines(format));
     }
-    if lines.split_first().is_some_and(|(first, rest)| may_be_json_document(first, rest)) {
+    if lines.split_first().is_some_and(|(first, rest)| may_be_json_document(head, first, rest)) {
         return Ok(TextFormat::Document);
     }
 
@@ -118,12 +118,12 @@ fn opens_json_document(line: &str) -> bool {
 }
 
 /// Published documents are often one line, far past the limit for lines. Several whole objects are JSON lines.
-fn may_be_json_document(first: &Line, rest: &[Line]) -> bool {
+fn may_be_json_document(head: &[u8], first: &Line, rest: &[Line]) -> bool {
     let is_unfinished = |text: &str| serde_json::from_str::<Value>(text).is_err_and(|error| error.is_eof());
     let is_object = |bytes: &[u8]| bytes.trim_ascii_start().starts_with(b"{\"") || bytes.starts_with(b"{ ");
     match &first.bytes {
         Ok(bytes) => is_object(bytes) && (rest.is_empty() || first.text().is_ok_and(is_unfinished)),
-        Err(_) => true,
+        Err(_) => head.iter().take(8).any(|byte| b"{[".contains(byte)),
     }
 }
 
@@ -137,6 +137,7 @@ fn names_image(line: &str, resolver: &Resolver) -> bool {
 fn diagnose(line: &Line) -> String {
     const REMEDY: &str = "name it with --column image=NAME";
     match line.text() {
+        Err(reason) if line.bytes.is_err() => reason,
         _ if line.bytes.as_ref().is_ok_and(|bytes| bytes.starts_with(b"PK\x03\x04")) => {
             "this is a zip or a workbook, to be unpacked or saved as CSV".into()
         }

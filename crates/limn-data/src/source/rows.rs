@@ -18,28 +18,28 @@ pub(super) struct Row {
 }
 
 pub(super) struct Rows<R> {
-    reader: Reader<Kept<DecodeReaderBytes<R, Vec<u8>>>>,
+    /// `None` once the file cannot be read.
+    reader: Option<Reader<Kept<R>>>,
     separator: u8,
     line: usize,
     waiting: VecDeque<Row>,
-    failed: bool,
 }
 
 /// Keeps what was read since the last row ended.
 struct Kept<R> {
-    reader: R,
+    reader: DecodeReaderBytes<R, Vec<u8>>,
     bytes: VecDeque<u8>,
+    /// To be read again, before any more.
+    put_back: VecDeque<u8>,
 }
 
 impl<R: Read> Read for Kept<R> {
     fn read(&mut self, out: &mut [u8]) -> io::Result<usize> {
         if self.bytes.len() > MAX_LINE_BYTES {
             let limit = MAX_LINE_BYTES >> 20;
-            return Err(io::Error::other(format!(
-                "it is longer than the limit of {limit} MiB, or a quote is not closed"
-            )));
+            return Err(io::Error::other(format!("it is longer than the limit of {limit} MiB")));
         }
-        let read = self.reader.read(out)?;
+        let read = if self.put_back.is_empty() { self.reader.read(out) } else { self.put_back.read(out) }?;
         self.bytes.extend(&out[..read]);
         Ok(read)
     }
@@ -47,31 +47,57 @@ impl<R: Read> Read for Kept<R> {
 
 impl<R: Read> Rows<R> {
     pub fn new(reader: R, separator: u8) -> Self {
-        let kept = Kept { reader: decoded(reader), bytes: VecDeque::new() };
-        let reader = ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(kept);
-        Self { reader, separator, line: 1, waiting: VecDeque::new(), failed: false }
+        let kept = Kept { reader: decoded(reader), bytes: VecDeque::new(), put_back: VecDeque::new() };
+        Self { reader: Some(parser(kept, separator)), separator, line: 1, waiting: VecDeque::new() }
     }
 
-    /// Whether there was a record.
-    fn read_record(&mut self) -> csv::Result<bool> {
-        let (mut record, start) = (ByteRecord::new(), self.reader.position().byte());
-        if !self.reader.read_byte_record(&mut record)? {
-            return Ok(false);
+    /// Whether there was anything left to read.
+    fn read_record(&mut self) -> bool {
+        let Some(mut reader) = self.reader.take() else { return false };
+        let (mut record, start) = (ByteRecord::new(), reader.position().byte());
+        match reader.read_byte_record(&mut record) {
+            Ok(false) => return false,
+            Ok(true) => {
+                let length = (reader.position().byte() - start) as usize;
+                self.add(Some(&record), &Vec::from_iter(reader.get_mut().bytes.drain(..length)));
+                self.reader = Some(reader);
+            }
+            Err(cause) => {
+                let mut kept = reader.into_inner();
+                match kept.bytes.iter().position(|&byte| byte == b'\n').filter(|_| kept.bytes.len() > MAX_LINE_BYTES) {
+                    // A quote that is never closed.
+                    Some(end) => {
+                        self.add(None, &Vec::from_iter(kept.bytes.drain(..=end)));
+                        kept.put_back = kept.bytes.drain(..).chain(kept.put_back).collect();
+                        self.reader = Some(parser(kept, self.separator));
+                    }
+                    None => {
+                        let reason = format!("cannot read this row or any after it: {cause}");
+                        self.waiting.push_back(Row { line: self.line, cells: Err(reason) });
+                    }
+                }
+            }
         }
-        let length = (self.reader.position().byte() - start) as usize;
-        let raw: Vec<u8> = self.reader.get_mut().bytes.drain(..length).collect();
+        true
+    }
+
+    /// The record that the parser made of `raw`, or else each line of that as it stands.
+    fn add(&mut self, record: Option<&ByteRecord>, raw: &[u8]) {
         let is_break = |byte: &u8| b"\r\n".contains(byte);
         let (blank, text) = raw.split_at(raw.iter().take_while(|byte| is_break(byte)).count());
         let line = self.line + blank.iter().filter(|&&byte| byte == b'\n').count();
         self.line += raw.iter().filter(|&&byte| byte == b'\n').count();
-        if is_quoted_rightly(&record, text) {
-            self.waiting.push_back(row(line, &record));
+        if let Some(record) = record.filter(|record| is_quoted_rightly(record, text)) {
+            self.waiting.push_back(row(line, record));
         } else {
             let lines = text.split(|&byte| byte == b'\n').zip(line..);
             self.waiting.extend(lines.map(|(text, line)| row(line, text.split(|&byte| byte == self.separator))));
         }
-        Ok(true)
     }
+}
+
+fn parser<R: Read>(reader: R, separator: u8) -> Reader<R> {
+    ReaderBuilder::new().delimiter(separator).has_headers(false).flexible(true).from_reader(reader)
 }
 
 /// The parser takes any quotes, and would drop those of `"Big" dog`, or run on from an unclosed one into later rows.
@@ -99,16 +125,8 @@ impl<R: Read> Iterator for Rows<R> {
             match self.waiting.pop_front() {
                 Some(Row { cells: Ok(cells), .. }) if cells.iter().all(String::is_empty) => {}
                 Some(row) => return Some(row),
-                None if self.failed => return None,
-                None => match self.read_record() {
-                    Ok(true) => {}
-                    Ok(false) => return None,
-                    Err(cause) => {
-                        self.failed = true;
-                        let reason = format!("cannot read this row or any after it: {cause}");
-                        return Some(Row { line: self.line, cells: Err(reason) });
-                    }
-                },
+                None if self.read_record() => {}
+                None => return None,
             }
         }
     }

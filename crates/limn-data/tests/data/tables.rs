@@ -62,6 +62,13 @@ fn a_stray_quote_is_text_and_costs_no_row() {
 }
 
 #[test]
+fn a_quote_that_is_still_open_at_the_limit_costs_no_row_either() {
+    let rows = format!("b.jpg,{}\n", "x".repeat(60_000)).repeat(300);
+    let found = read(format!("image,caption\r\na.jpg,\"open\r\n{rows}"));
+    assert_eq!((found.len(), &*found[0]), (301, "a.jpg: \"open"));
+}
+
+#[test]
 fn an_ambiguous_row_is_rejected_by_its_line() {
     let found = read(b"image,caption\r\n\r\na.jpg,\"x\r\ny\"\r\nb.jpg,a dog, wet\r\nc.jpg,caf\xe9\r\nd.jpg");
     assert!(

@@ -193,7 +193,7 @@ mod tests {
             validation in prop::collection::vec(0..60u8, 0..3),
         ) {
             let roles = [&[&clean[..], &[100, 101]].concat(), &noisy, &unlabelled, &validation].map(|role| photos(role));
-            let given: HashSet<_> = roles.iter().flat_map(|role| keys(role)).collect();
+            let given: HashSet<_> = roles.iter().flat_map(keys).collect();
             let data = TrainingData::sort(&Context::quiet("unused".into()), roles).unwrap();
             let sorted: Vec<_> = data.trained().chain(&data.validation).map(|photo| photo.key).collect();
             prop_assert_eq!(sorted.len(), given.len());
