@@ -74,8 +74,16 @@ impl Rating {
         }
         // In no order at all, so that the first few are a fair sample.
         fresh.sort_by_cached_key(Line::hash);
+        let shared = sources[0]
+            .parent()
+            .iter()
+            .flat_map(|folder| folder.iter())
+            .zip(&sources[1])
+            .take_while(|(a, b)| a == b)
+            .count();
+        let names = sources.each_ref().map(|path| PathBuf::from_iter(path.iter().skip(shared)).display().to_string());
         let ledger = Ledger::open(out, fresh, |old, new| old.hash() == new.hash())?.into();
-        Ok(Self { ledger, names: sources.each_ref().map(|path| path.display().to_string()) })
+        Ok(Self { ledger, names })
     }
 
     pub fn routes(self, images: Arc<ImageReader>) -> Router {

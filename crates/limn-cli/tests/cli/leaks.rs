@@ -33,7 +33,9 @@ fn resized_copies_are_kept_out_of_training_and_of_scores() {
     }
     manifest(&folder, "val.jsonl", (0..3).map(|number| format!("{number}.png")));
     manifest(&folder, "clean.jsonl", (2..10).map(|number| format!("{number}.jpg")));
-    let train = format!("train --clean clean.jsonl --unlabelled 0.jpg --unlabelled 10.jpg --val val.jsonl {QUICK}");
+    let train = format!(
+        "train --clean clean.jsonl --unlabelled 0.jpg --unlabelled 10.jpg --val val.jsonl {QUICK} --set keep_near_copies=false"
+    );
     let stderr = folder.output(&format!("{train} --out run")).1;
     assert!(
         stderr.contains("2 training images, such as 2.jpg") && stderr.contains("7 clean, 0 noisy, 1 unlabelled"),

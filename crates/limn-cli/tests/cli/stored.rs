@@ -1,5 +1,7 @@
 use std::path::Path;
 
+use limn_data::scenes::{self, Counts};
+
 use crate::support::{Folder, strings};
 
 /// `tests/stored/` has a run and a feature cache in each released format. Add to it, and never rewrite what is there.
@@ -15,4 +17,16 @@ fn a_run_and_a_cache_in_format_1_open_whole() {
     assert_eq!(strings(&folder.json("clean --run run data/noisy.jsonl"), "action").len(), 60);
     assert_eq!(strings(&folder.json("ask run data/test.jsonl"), "answer").len(), 30);
     folder.assert_fails("eval run data/clean.jsonl", 1, "trained on 60 of these 60 images");
+}
+
+#[test]
+fn a_mentor_in_format_1_writes_as_it_did_and_its_run_gets_a_report() {
+    let folder = Folder::empty();
+    folder.add_tiny_models();
+    folder.copy_in(&Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/stored/1"), "");
+    scenes::write(&folder.path("data"), Counts { clean: 0, noisy: 0, unlabelled: 0, val: 10, test: 0 }, 0).unwrap();
+    let now = folder.json("caption mentored data/val.jsonl --stage mentor --precision f32");
+    assert_eq!(strings(&now, "caption"), strings(&folder.lines("mentored/stages/mentor/validation.jsonl"), "caption"));
+    folder.json("report mentored");
+    assert!(String::from_utf8(folder.read("mentored/report.html")).unwrap().contains("<img"));
 }

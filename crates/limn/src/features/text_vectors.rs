@@ -114,15 +114,13 @@ impl TextVectors {
         keys.into_iter().map(read).collect()
     }
 
-    /// Whether the tokenizer has pieces for most of the text's letters.
+    /// Whether most of the tokens of the text's words are real pieces, and neither unknown nor single bytes.
     pub fn can_read(&self, text: &str) -> bool {
-        let unknown = ["<unk>", "[UNK]"].map(|name| self.tokenizer.token_to_id(name));
-        let letters = |text: &str| text.chars().filter(|character| character.is_alphabetic()).count();
-        self.tokenizer.encode(text, false).is_ok_and(|encoding| {
-            let lost =
-                encoding.get_ids().iter().zip(encoding.get_offsets()).filter(|(id, _)| unknown.contains(&Some(**id)));
-            lost.map(|(_, &(start, end))| text.get(start..end).map_or(0, letters)).sum::<usize>() * 2 <= letters(text)
-        })
+        let is_lost = |token: &&String| ["<unk>", "[UNK]"].contains(&token.as_str()) || token.starts_with("<0x");
+        let words = text.replace(|character: char| !character.is_alphabetic(), " ");
+        self.tokenizer
+            .encode(words, false)
+            .is_ok_and(|encoding| 2 * encoding.get_tokens().iter().filter(is_lost).count() < encoding.len().max(1))
     }
 
     fn tokenize(&self, text: &str) -> Result<Vec<usize>> {

@@ -117,6 +117,10 @@ pub fn clean(
     if other_texts > 0 {
         context.note(format!("{other_texts} questions and region phrases are not captions and are left out"));
     }
+    if captioner.is_none() && report.dropped > report.kept {
+        context
+            .note("most captions were dropped. SigLIP reads English; for another language, give a --run trained on it");
+    }
     if report.kept + report.replaced + report.dropped == 0 { no_captions() } else { Ok(report) }
 }
 
