@@ -2,6 +2,7 @@ import _thread
 import concurrent.futures
 import logging
 import multiprocessing
+import signal
 import threading
 
 import pytest
@@ -65,6 +66,8 @@ def test_ctrl_c_stops_training_while_other_threads_run_and_the_same_call_resumes
             threading.Event().wait(0.002)
         _thread.interrupt_main()
 
+    # A shell's background jobs start with Ctrl-C ignored.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
     threading.Thread(target=interrupt, daemon=True).start()
     with pytest.raises(KeyboardInterrupt):
         train("broken")
