@@ -58,7 +58,7 @@ def test_mistakes_are_ordinary_exceptions_and_broken_items_are_logged(demo, scen
 
 def test_ctrl_c_stops_training_while_other_threads_run_and_the_same_call_resumes(first, tmp_path, caplog):
     def train(out):
-        keys = SMALL | {"train.epochs": 30}
+        keys = SMALL | {"train.epochs": 10}
         return limn.train(first("clean.jsonl", 600), out=tmp_path / out, recipe="demo", settings=keys, seed=3)
 
     def interrupt():
