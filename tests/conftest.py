@@ -23,10 +23,11 @@ def read_lines(path):
 
 
 def settings(keys):
-    return [part for key, value in keys.items() for part in ("--set", f"{key}={json.dumps(value)}")]
+    return [part for key, value in keys.items() for part in ("--set", f"{key}={json.dumps(value, default=str)}")]
 
 
 SMALL = {"train.epochs": 2, "train.min_steps": 0, "model.width": 32, "model.inner": 32, "model.cross_layers": 1}
+TINY = SMALL | {"model.width": 8, "model.inner": 8, "model.heads": 1, "features.grid": 1}
 
 
 @pytest.fixture(scope="session", autouse=True)
@@ -67,3 +68,11 @@ def serving(*arguments, cwd=None):
             yield json.loads(server.stdout.readline())["url"]
         finally:
             server.kill()
+
+
+@pytest.fixture(scope="session")
+def stand_in(tmp_path_factory):
+    """The environment in which `--device cuda` runs its kernels on the CPU."""
+    folder = tmp_path_factory.mktemp("gpu") / "cuda"
+    subprocess.run([ROOT / "crates/limn-engine/tests/stand_in/build", folder], check=True)
+    return {"LD_LIBRARY_PATH": str(folder)}

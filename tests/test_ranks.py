@@ -7,7 +7,7 @@ import time
 
 import pytest
 
-from conftest import LIMN, ROOT, SMALL, read_lines, run_json, settings
+from conftest import LIMN, SMALL, TINY, read_lines, run_json, settings
 
 LIMN_MPI = os.environ["LIMN_MPI"]
 # Each rank draws its own masks, so only a run with none can be compared step by step.
@@ -109,18 +109,9 @@ def test_a_build_without_mpi_refuses_to_be_a_rank(scenes):
     assert done.returncode != 0 and "built without MPI" in done.stderr
 
 
-def test_two_ranks_on_the_gpus_stand_in_train_as_one_cpu_does(first, tmp_path):
-    subprocess.run([ROOT / "crates/limn-engine/tests/stand_in/build", tmp_path / "cuda"], check=True)
-    keys = SMALL | NO_MASKS | {"model.width": 8, "model.inner": 8, "model.heads": 1, "features.grid": 1}
+def test_two_ranks_on_the_gpus_stand_in_train_as_one_cpu_does(first, stand_in, tmp_path):
+    keys = TINY | NO_MASKS
     train = ["train", "--clean", first("clean.jsonl", 30), "--recipe", "demo", *settings(keys)]
     on_ranks(1, *train, "--out", tmp_path / "cpu")
-    on_ranks(
-        2,
-        *train,
-        "--out",
-        tmp_path / "gpu",
-        "--device",
-        "cuda",
-        env=os.environ | {"LD_LIBRARY_PATH": str(tmp_path / "cuda")},
-    )
+    on_ranks(2, *train, "--out", tmp_path / "gpu", "--device", "cuda", env=os.environ | stand_in)
     assert_same_losses(tmp_path / "cpu", tmp_path / "gpu", 1e-3)

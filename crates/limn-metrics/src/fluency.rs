@@ -4,7 +4,7 @@ use std::collections::HashSet;
 
 use serde::{Deserialize, Serialize};
 
-use crate::tokenize;
+use crate::spacing::Spacing;
 
 const BAD_ENDINGS: [&str; 18] = [
     "a", "after", "am", "an", "and", "are", "at", "before", "for", "in", "is", "near", "of", "on", "the", "to", "upon",
@@ -32,7 +32,8 @@ pub struct Fluency {
 impl Fluency {
     /// Measures `captions`. No captions give zeros.
     pub fn of<S: AsRef<str>>(captions: &[S]) -> Fluency {
-        let captions: Vec<Vec<String>> = captions.iter().map(|caption| tokenize(caption.as_ref())).collect();
+        let spacing = Spacing::of(captions.iter().map(AsRef::as_ref));
+        let captions: Vec<Vec<String>> = captions.iter().map(|caption| spacing.tokenize(caption.as_ref())).collect();
         let per_caption = |count: usize| count as f64 / captions.len().max(1) as f64;
         let unfinished = captions.iter().filter_map(|words| words.last()).filter(|word| is_bad_ending(word)).count();
         Fluency {

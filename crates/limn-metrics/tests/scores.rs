@@ -121,6 +121,7 @@ fn bootstrap_agrees_with_the_normal_interval_and_follows_its_seed() {
 fn fluency_counts_tokenised_words() {
     let fluency = Fluency::of(&["A dog.", "a dog", "a cat with a .", ""]);
     assert_eq!(fluency, Fluency { mean_length: 2.0, distinct_words: 4, distinct_captions: 75.0, bad_endings: 25.0 });
+    assert_eq!(Fluency::of(&["犬が浜辺を走る。"]).mean_length, 7.0);
     assert!(is_bad_ending("And") && !is_bad_ending("sand"));
 }
 

@@ -1,11 +1,12 @@
 //! A turn is one epoch, through the training loop's own step.
 
+use limn::model::Learner;
 use limn::objective::Objective;
 use limn::objective::codistill::{Blend, Codistillation, Stream};
 use limn::objective::pretrain::Pretraining;
 use limn::objective::scst::SelfCritical;
 use limn::recipe::Task;
-use limn::train::{self, Example, Learner, Plan, Schedule};
+use limn::train::{self, Example, Plan, Schedule};
 use limn::{Result, seed};
 use limn_data::{Text, style};
 use limn_engine::{AdamW, Device};

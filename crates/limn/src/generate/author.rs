@@ -1,14 +1,14 @@
 //! What writing needs of a captioner, whichever kind it is.
 
 use limn_data::ContentKey;
-use limn_engine::{Params, Tape, Tensor};
+use limn_engine::{Tape, Tensor};
 
 use super::decoder::Decoder;
 use super::rules::Rules;
 use super::search::Extension;
 use crate::error::Result;
 use crate::features::{FeatureBank, Layout};
-use crate::model::{Mentor, Model};
+use crate::model::{Learner, Mentor, Model};
 
 /// How far past the longest training text a text may run.
 const EXTRA_PIECES: usize = 8;
@@ -16,8 +16,7 @@ const EXTRA_PIECES: usize = 8;
 /// Gives the log-probabilities of the token after each extension of its last sequences.
 pub type Step<'a> = Box<dyn FnMut(&[Extension]) -> Tensor + 'a>;
 
-pub trait Author: Sync {
-    fn params(&self) -> &Params;
+pub trait Author: Learner + Sync {
     fn layout(&self) -> Layout;
     fn rules(&self) -> &dyn Rules;
     fn most_pieces(&self) -> usize;
@@ -34,10 +33,6 @@ pub trait Author: Sync {
 }
 
 impl Author for Model {
-    fn params(&self) -> &Params {
-        &self.params
-    }
-
     fn layout(&self) -> Layout {
         self.extractor.layout
     }
@@ -69,10 +64,6 @@ impl Author for Model {
 }
 
 impl Author for Mentor {
-    fn params(&self) -> &Params {
-        &self.params
-    }
-
     fn layout(&self) -> Layout {
         self.card.extractor.layout
     }

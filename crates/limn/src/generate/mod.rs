@@ -148,7 +148,7 @@ impl Writer<'_> {
             }
         }
 
-        let tape = Tape::inference(device, model.params());
+        let tape = Tape::inference(device, model.weights());
         let mut results =
             search::run(searches, model.rules(), model.most_pieces(), model.decoder(&tape, &views)).into_iter();
         let mut of_writer = |writer: &Self| {

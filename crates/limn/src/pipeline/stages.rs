@@ -21,14 +21,14 @@ use crate::error::{InFile, Result};
 use crate::features::FeatureBank;
 use crate::files::{write_groups, write_lines};
 use crate::generate::{Author, Decoding, Writer};
-use crate::model::Model;
+use crate::model::{Learner, Model};
 use crate::objective::Objective;
 use crate::objective::pretrain::Pretraining;
 use crate::objective::scst::SelfCritical;
 use crate::ranks::Ranks;
 use crate::seed::{self, Random};
 use crate::text::Sentence;
-use crate::train::{self, EpochReport, Example, Learner, Lesson, Schedule};
+use crate::train::{self, EpochReport, Example, Lesson, Schedule};
 
 /// The stage that learns from the clean data alone.
 pub const TEACHER: &str = "teacher";

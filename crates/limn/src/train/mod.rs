@@ -7,14 +7,14 @@ use std::collections::BTreeMap;
 use std::path::Path;
 use std::time::{Duration, Instant};
 
-use limn_engine::{AdamW, Device, Params, Tape, Team};
+use limn_engine::{AdamW, Device, Tape, Team};
 use rand::Rng;
 
 use self::checkpoint::State;
 pub use self::schedule::{Example, Plan, Schedule};
 use crate::context::Context;
 use crate::error::{Error, Result};
-use crate::model::{Mentor, Model};
+use crate::model::Learner;
 use crate::objective::{Losses, Objective, Visit};
 use crate::ranks::Ranks;
 use crate::seed::{self, Random};
@@ -23,32 +23,6 @@ use crate::seed::{self, Random};
 const CHECKPOINT_INTERVAL: Duration = Duration::from_secs(20);
 /// and no less than this many times what the last took to write.
 const WORK_PER_SAVE: u32 = 30;
-
-/// Whatever has weights to train.
-pub trait Learner {
-    fn weights(&self) -> &Params;
-    fn weights_mut(&mut self) -> &mut Params;
-}
-
-impl Learner for Model {
-    fn weights(&self) -> &Params {
-        &self.params
-    }
-
-    fn weights_mut(&mut self) -> &mut Params {
-        &mut self.params
-    }
-}
-
-impl Learner for Mentor {
-    fn weights(&self) -> &Params {
-        &self.params
-    }
-
-    fn weights_mut(&mut self) -> &mut Params {
-        &mut self.params
-    }
-}
 
 /// What one stage learns from, and how.
 pub struct Lesson<'a, L, O: Objective<L>> {
